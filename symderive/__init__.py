@@ -1,0 +1,33 @@
+"""Write a loss once: derive its gradients step by step, train with them, and verify them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from symderive.checking.blackbox import assert_gradient as assert_gradient
+    from symderive.checking.blackbox import check_gradient as check_gradient
+    from symderive.codegen.kernel import compile as compile
+    from symderive.language.loading import load as load
+    from symderive.language.loading import parse as parse
+    from symderive.training.fitting import train as train
+
+# SymPy and NumPy take far longer to import than most commands take to run, so each name loads on first use.
+_HOMES = {
+    "assert_gradient": "checking.blackbox",
+    "check_gradient": "checking.blackbox",
+    "compile": "codegen.kernel",
+    "load": "language.loading",
+    "parse": "language.loading",
+    "train": "training.fitting",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'symderive' has no attribute {name!r}")
+    return getattr(import_module(f"symderive.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from symderive.cli import run
+
+run()

@@ -1,0 +1,1 @@
+"""Differentiation, simplification, matrix form, identities, and the checks on each step."""

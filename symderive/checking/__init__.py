@@ -1,0 +1,1 @@
+"""Judging gradients: finite differences, claims and diagnosis."""

@@ -1,0 +1,47 @@
+"""The `symderive` command. Command modules import the library only when they run, to keep `--help` quick."""
+
+import gc
+from typing import Any
+
+import click
+
+from symderive.errors import SymderiveError
+
+
+class Commands(click.Group):
+    """Turns the library's errors into a message and an exit status."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SymderiveError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(error.exit_status)
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(130)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="symderive")
+def main() -> None:
+    """Write a loss once: derive its gradients, train with them, and verify them.
+
+    \b
+      symderive derive softmax --format text
+      symderive train softmax
+      symderive verify softmax
+    """
+
+
+def run() -> None:
+    """Run as a process of its own."""
+    # Imports make many objects and little garbage: collecting rarely, and not at exit, saves a tenth of a second.
+    gc.set_threshold(500_000)
+    try:
+        main(prog_name="symderive")
+    finally:
+        gc.freeze()

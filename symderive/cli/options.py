@@ -1,0 +1,62 @@
+"""What the commands share: the options that choose a model, and where results and notes go."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from symderive.language.model import Model
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def model_options(command: Command) -> Command:
+    """Add `--set` and `--loss`, which reach the command as `settings` and `loss`."""
+    command = click.option("--loss", metavar="EXPR", help="Replace the model's loss line.")(command)
+    return click.option(
+        "--set", "settings", metavar="NAME=VALUE", multiple=True, help="Set a Const or a Size. Repeatable."
+    )(command)
+
+
+def load_model(name: str, settings: tuple[str, ...], loss: str | None) -> Model:
+    """The model that MODEL, `--set` and `--loss` describe."""
+    from symderive.language.loading import load
+
+    return load(name, settings=assignments(",".join(settings), "--set"), loss=loss)
+
+
+def assignments(text: str, option: str) -> dict[str, str]:
+    """Read `A=1,B=2`."""
+    pairs = [item.partition("=") for item in text.split(",") if item.strip()]
+    for name, _, value in pairs:
+        if not (name.strip() and value.strip()):
+            raise click.BadParameter(f"expected NAME=VALUE, found {name + value!r}", param_hint=option)
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A rich console on which users' text stays text: no markup, emoji codes or highlighting."""
+    from rich.console import Console
+
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def note(message: str) -> None:
+    """Tell the user something that is not the result."""
+    click.echo(f"Note: {message}", err=True)
+
+
+def deliver(content: str, output: str | None) -> None:
+    """Write a result to the file given with `-o`, or to standard output."""
+    from symderive.files import write_atomically
+
+    if output in (None, "-"):
+        click.echo(content, nl=False)
+    else:
+        write_atomically(str(output), content)
+        click.echo(f"Wrote {output}", err=True)

@@ -1,0 +1,1 @@
+"""The model language: parsing, shapes, index notation and the table of functions."""

@@ -1,0 +1,34 @@
+"""The built-in models: each is a `.model` file in this folder and a row of the table below."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+
+class Builtin(NamedTuple):
+    """What the commands know of a built-in beyond its text."""
+
+    summary: str
+    example: str | None = None  # the table that `train` uses when it is given none
+    degree: str | None = None  # the default of `--degree`
+
+
+BUILTINS = {
+    "linear": Builtin("A line or plane, fitted by squared error", "plane"),
+    "polynomial": Builtin("The linear model on powers of its input", "curve", degree="0..9"),
+    "logistic": Builtin("Two classes: a sigmoid and cross-entropy", "two_classes"),
+    "softmax": Builtin("Several classes: a softmax and cross-entropy", "iris"),
+    "mlp": Builtin("One hidden layer under a softmax", "iris"),
+    "poisson": Builtin("Counts, with a logarithmic link", "counts"),
+    "huber": Builtin("Regression that resists outliers", "outliers"),
+    "hinge": Builtin("The linear support vector machine", "two_classes"),
+    "focal": Builtin("Two classes, with easy examples weighted down", "imbalanced"),
+    "label_smoothing": Builtin("Softmax regression against softened labels", "iris"),
+    "distillation": Builtin("A teacher's probabilities, matched at a temperature", "teacher"),
+    "layer_norm": Builtin("The backward pass of layer normalisation"),
+    "attention": Builtin("The backward pass of scaled dot-product attention"),
+}
+
+
+def path_of(name: str) -> Path:
+    """Where the text of a built-in lies."""
+    return Path(__file__).with_name(f"{name}.model")
