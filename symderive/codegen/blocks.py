@@ -1,0 +1,109 @@
+"""Work on the rows of a table in blocks that stay in cache, shared among threads."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy  # noqa: F401  (threadpoolctl finds only the BLAS that is already loaded)
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+
+BLOCK_BYTES = 2 << 20
+# Below this many rows, a matrix product spends its time reading the weights.
+LEAST_ROWS = 64
+
+_in_worker = ContextVar("in_worker", default=False)
+
+
+class _Blas:
+    """Holds BLAS to one thread for as long as anybody asks. The setting belongs to the whole process."""
+
+    def __init__(self) -> None:
+        self.libraries: list[Any] = ThreadpoolController().select(user_api="blas").lib_controllers
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.threads: list[int] = []
+
+    def hold(self) -> int:
+        with self.lock:
+            if not self.holders:
+                self.threads = [library.get_num_threads() or 1 for library in self.libraries]
+                for library in self.libraries:
+                    library.set_num_threads(1)
+            self.holders += 1
+            return min(self.threads, default=os.cpu_count() or 1)
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders -= 1
+            if not self.holders:
+                for library, threads in zip(self.libraries, self.threads, strict=True):
+                    library.set_num_threads(threads)
+
+
+_blas = cache(_Blas)
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A forked process inherits no threads, so each process has a pool of its own."""
+    return ThreadPoolExecutor(threads, "symderive")
+
+
+@contextmanager
+def serial_blas() -> Iterator[int]:
+    """Hold BLAS to one thread, so that its sums have one order. Gives the number of threads that it had."""
+    blas = _blas()
+    threads = blas.hold()
+    try:
+        yield threads
+    finally:
+        blas.release()
+
+
+def split_rows(rows: int, row_bytes: int) -> list[slice]:
+    """Blocks of nearly equal length that cover the rows. There is always at least one."""
+    longest = max(BLOCK_BYTES // max(row_bytes, 1), LEAST_ROWS)
+    count = max(-(-rows // longest), 1)
+    return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def map_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> Iterator[T]:
+    """Yield `work(block)` for each block of rows, in row order.
+
+    `row_bytes` is the memory that `work` touches for one row. The blocks depend on nothing else, so neither
+    do the results. They take as many threads as BLAS would have, which `OMP_NUM_THREADS` limits.
+    """
+    blocks = split_rows(rows, row_bytes)
+    with serial_blas() as threads:
+        if len(blocks) == 1 or threads == 1 or _in_worker.get():
+            yield from map(work, blocks)
+        else:
+            yield from _on_threads(work, blocks, threads)
+
+
+def _on_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -> Iterator[T]:
+    def run(block: slice) -> T:
+        _in_worker.set(True)
+        return work(block)
+
+    pool = _pool(threads, os.getpid())
+    pending: deque[Future[T]] = deque()
+    try:
+        for block in blocks:
+            # NumPy keeps its error state in the context.
+            pending.append(pool.submit(copy_context().run, run, block))
+            if len(pending) > 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
