@@ -1,0 +1,212 @@
+"""The functions that work entry by entry, and the one table of them.
+
+SymPy's own classes serve where it has them. The others carry a `meaning` in elementary terms, against which
+every use of their derivative is checked.
+"""
+
+from __future__ import annotations
+
+from typing import ClassVar, NamedTuple
+
+import sympy
+from sympy import Expr, S, exp, log
+
+
+class Function(sympy.Function):
+    """A function that SymPy keeps whole."""
+
+    def meaning(self) -> Expr:
+        """The function in more elementary terms, where it has such a form."""
+        return self
+
+    def _eval_evalf(self, precision: int) -> Expr | None:
+        meaning = self.meaning()
+        return None if meaning == self else meaning._eval_evalf(precision)
+
+
+class Sigmoid(Function):
+    def meaning(self) -> Expr:
+        return 1 / (1 + exp(-self.args[0]))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return self * (1 - self)
+
+
+class Softplus(Function):
+    def meaning(self) -> Expr:
+        return log(1 + exp(self.args[0]))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Sigmoid(self.args[0])
+
+
+class Log1p(Function):
+    def meaning(self) -> Expr:
+        return log(1 + self.args[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 1 / (1 + self.args[0])
+
+
+class Expm1(Function):
+    def meaning(self) -> Expr:
+        return exp(self.args[0]) - 1
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return exp(self.args[0])
+
+
+# SymPy's versions of these two expand whole numbers into factorials, which can take for ever.
+class LogGamma(Function):
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Polygamma(0, self.args[0])
+
+    def _eval_evalf(self, precision: int) -> Expr | None:
+        return sympy.loggamma(*self.args, evaluate=False)._eval_evalf(precision)
+
+
+class Polygamma(Function):
+    def fdiff(self, argindex: int = 2) -> Expr:
+        return Polygamma(self.args[0] + 1, self.args[1])
+
+    def _eval_evalf(self, precision: int) -> Expr | None:
+        return sympy.polygamma(*self.args, evaluate=False)._eval_evalf(precision)
+
+
+class Comparison(Function):
+    """1 where the comparison holds, else 0."""
+
+    sign: ClassVar[str]
+    holds_at: ClassVar[tuple[int, ...]]  # the signs of left − right for which it holds
+
+    @classmethod
+    def eval(cls, left: Expr, right: Expr) -> Expr | None:
+        gap = left - right
+        return sympy.Integer(sympy.sign(gap.evalf()) in cls.holds_at) if gap.is_number else None
+
+    def meaning(self) -> Expr:
+        left, right = self.args
+        above, below = Greater(left - right, 0), Greater(right - left, 0)
+        return sum({1: above, 0: 1 - above - below, -1: below}[sign] for sign in self.holds_at)
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return S.Zero
+
+
+class Greater(Comparison):
+    sign, holds_at = ">", (1,)
+
+
+class GreaterEqual(Comparison):
+    sign, holds_at = ">=", (0, 1)
+
+
+class Less(Comparison):
+    sign, holds_at = "<", (-1,)
+
+
+class LessEqual(Comparison):
+    sign, holds_at = "<=", (-1, 0)
+
+
+class Equal(Comparison):
+    sign, holds_at = "==", (0,)
+
+
+class NotEqual(Comparison):
+    sign, holds_at = "!=", (-1, 1)
+
+
+COMPARISONS = {kind.sign: kind for kind in Comparison.__subclasses__()}
+
+
+class Where(Function):
+    @classmethod
+    def eval(cls, condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:
+        if condition.is_Number or then == otherwise:
+            return otherwise if condition == 0 else then
+        if isinstance(then, Where) and then.args[0] == condition:
+            return cls(condition, then.args[1], otherwise)
+        if isinstance(otherwise, Where) and otherwise.args[0] == condition:
+            return cls(condition, then, otherwise.args[2])
+        return None
+
+    def meaning(self) -> Expr:
+        condition, then, otherwise = self.args
+        return condition * then + (1 - condition) * otherwise
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        condition, then, otherwise = self.args
+        return Where(condition, then.diff(symbol), otherwise.diff(symbol))
+
+
+class Piecewise(Function):
+    """A function whose meaning is a `Where`. At a kink it has the slope of the piece that holds there."""
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return self.meaning().diff(symbol)
+
+
+class Relu(Piecewise):
+    def meaning(self) -> Expr:
+        return Where(Greater(self.args[0], 0), self.args[0], 0)
+
+
+class Maximum(Piecewise):
+    def meaning(self) -> Expr:
+        tied, other = sorted(self.args, key=lambda argument: not argument.is_number)
+        return Where(Greater(other, tied), other, tied)
+
+
+class Minimum(Piecewise):
+    def meaning(self) -> Expr:
+        tied, other = sorted(self.args, key=lambda argument: not argument.is_number)
+        return Where(Less(other, tied), other, tied)
+
+
+class Sign(Piecewise):
+    def meaning(self) -> Expr:
+        return Where(Greater(self.args[0], 0), 1, Where(Less(self.args[0], 0), -1, 0))
+
+
+class Abs(Function):
+    def meaning(self) -> Expr:
+        return Sign(self.args[0]) * self.args[0]
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Sign(self.args[0])
+
+
+class Elementwise(NamedTuple):
+    """A row of the table."""
+
+    symbolic: type[sympy.Function]
+    numeric: str | None  # its name in NumPy or SciPy; None if code spells it out
+    arity: int = 1
+
+
+FUNCTIONS = {
+    "exp": Elementwise(sympy.exp, "np.exp"),
+    "expm1": Elementwise(Expm1, "np.expm1"),
+    "log": Elementwise(sympy.log, "np.log"),
+    "log1p": Elementwise(Log1p, "np.log1p"),
+    "sqrt": Elementwise(sympy.sqrt, None),
+    "abs": Elementwise(Abs, "np.abs"),
+    "sign": Elementwise(Sign, "np.sign"),
+    "sin": Elementwise(sympy.sin, "np.sin"),
+    "cos": Elementwise(sympy.cos, "np.cos"),
+    "sinh": Elementwise(sympy.sinh, "np.sinh"),
+    "cosh": Elementwise(sympy.cosh, "np.cosh"),
+    "tanh": Elementwise(sympy.tanh, "np.tanh"),
+    "erf": Elementwise(sympy.erf, "special.erf"),
+    "lgamma": Elementwise(LogGamma, "special.gammaln"),
+    "digamma": Elementwise(lambda u: Polygamma(0, u), None),
+    "polygamma": Elementwise(Polygamma, "special.polygamma", arity=2),
+    "sigmoid": Elementwise(Sigmoid, None),
+    "softplus": Elementwise(Softplus, None),
+    "relu": Elementwise(Relu, None),
+    "maximum": Elementwise(Maximum, "np.maximum", arity=2),
+    "minimum": Elementwise(Minimum, "np.minimum", arity=2),
+    "where": Elementwise(Where, "np.where", arity=3),
+}
+NAMES = {row.symbolic: name for name, row in FUNCTIONS.items()}
