@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from symderive.cli.verify import verify
 from symderive.errors import SymderiveError
 
 
@@ -35,6 +36,9 @@ def main() -> None:
       symderive train softmax
       symderive verify softmax
     """
+
+
+main.add_command(verify)
 
 
 def run() -> None:
