@@ -1,0 +1,73 @@
+"""One look at every column of X: its mean, its spread, and the rows that stand out in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from symderive.codegen.blocks import map_blocks
+from symderive.errors import DataError
+from symderive.training.optimisers import Array
+
+EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True)
+class Columns:
+    mean: Array
+    spread: Array  # the standard deviation; exactly 0 for a constant column
+    leverage: Array  # of each row: its share of each column's squares within its block, summed
+
+
+def survey(X: Array, names: Sequence[str]) -> Columns:
+    """Measure the columns in one pass, and again with care where E[x²] − E[x]² loses digits."""
+    N, D = X.shape
+    leverage = np.empty(N, np.float32)
+
+    def moments(block: slice) -> Array:
+        rows = np.asarray(X[block], float)
+        squares, ones = rows * rows, np.ones(len(rows))
+        energy = ones @ squares
+        leverage[block] = squares @ np.where(energy > 1e-200, 1 / energy, 0)
+        return np.array([ones @ rows, energy])
+
+    mean, square = np.add.reduce(list(map_blocks(moments, N, 16 * D))) / N
+    variance = square - mean**2
+    spread = np.sqrt(variance)
+    doubtful = np.flatnonzero(~((variance > 1e-4 * square) & (square > 1e-200) & (square < 1e200)))
+    if doubtful.size:
+        mean[doubtful], spread[doubtful] = _rescaled_moments(X, doubtful, names)
+        np.nan_to_num(leverage, copy=False)
+    return Columns(mean, spread, leverage)
+
+
+def _rescaled_moments(X: Array, which: Array, names: Sequence[str]) -> tuple[Array, Array]:
+    """Mean and spread of some columns, from their values moved into [−1, 1]."""
+
+    def read(block: slice) -> Array:
+        return np.asarray(X[block].T[which], float)
+
+    def extremes(block: slice) -> Array:
+        values = read(block)
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values.T))[0]
+            raise DataError(
+                f"X holds {values[column, row]} at row {block.start + row}, column {names[which[column]]}. "
+                "Drop or fill the rows that are not finite."
+            )
+        return np.array([values.min(axis=1), values.max(axis=1)])
+
+    def moments(block: slice) -> Array:
+        values = (read(block) - middle[:, None]) / np.where(reach > 0, reach, 1)[:, None]
+        return np.array([values.sum(axis=1), (values * values).sum(axis=1)])
+
+    bounds = np.array(list(map_blocks(extremes, len(X), 16 * len(which))))
+    low, high = bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)
+    reach = high / 2 - low / 2
+    middle = low + reach
+    # Values that differ only in their last bits, as 0.3 and 0.1 + 0.2 do, are one value.
+    reach[reach <= 2 * EPSILON * abs(middle)] = 0
+    if not reach.any():
+        return middle, reach
+    mean, square = sum(map_blocks(moments, len(X), 16 * len(which))) / np.float64(len(X))
+    return middle + reach * mean, reach * np.sqrt(np.maximum(square - mean**2, 0))

@@ -1,0 +1,103 @@
+"""Estimates of the Hessian, each with its inverse and its cost."""
+
+from math import inf
+
+import numpy as np
+
+from symderive.training.optimisers import Array, Rows
+from symderive.training.optimisers.minimise import Curvature, Inverse
+from symderive.training.optimisers.objective import Function, Point
+from symderive.training.optimisers.scores import Scores
+
+
+def invert(hessian: Array, point: Point) -> Inverse:
+    """v ↦ |H|⁻¹v, where |H| has the sizes of H's eigenvalues: a step that descends at a saddle too."""
+    scale = abs(hessian).max(initial=0)
+    if not 1e-200 < scale < inf:
+        return _uniform(point)
+    try:
+        root = _inverse_cholesky(hessian + np.diag(np.full(len(hessian), 1e-14 * scale)))
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(hessian)
+        root = (vectors / np.sqrt(abs(values) + 1e-12 * scale)).T
+    return lambda vector: (root @ vector) @ root
+
+
+def _inverse_cholesky(matrix: Array) -> Array:
+    """L⁻¹ for matrix = LLᵀ, by halves, because NumPy has no triangular solve."""
+    if len(matrix) <= 48:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    half = len(matrix) // 2
+    root = np.zeros_like(matrix)
+    root[:half, :half] = upper = _inverse_cholesky(matrix[:half, :half])
+    below = matrix[half:, :half] @ upper.T
+    root[half:, half:] = lower = _inverse_cholesky(matrix[half:, half:] - below @ below.T)
+    root[half:, :half] = -lower @ (below @ upper)
+    return root
+
+
+def _uniform(point: Point) -> Inverse:
+    """For want of a Hessian: a parabola that would take the objective to about zero, at most as steep as ½θ²."""
+    level = point.gradient @ point.gradient / abs(point.value) if point.value else 1.0
+    return lambda vector: vector / (min(level, 1) or 1)
+
+
+def uniform(start: Point) -> Curvature:
+    return Curvature(inf, lambda point: _uniform(start))
+
+
+def differenced(function: Function, size: int) -> Curvature:
+    """Forward differences of the derived gradient, for a model whose Hessian does not factor through a score."""
+
+    def at(point: Point) -> Inverse:
+        steps = 1e-7 * np.maximum(abs(point.theta), 1)
+        rows = np.array([function(point.theta + step).gradient - point.gradient for step in np.diag(steps)])
+        rows /= steps[:, None]
+        return invert((rows + rows.T) / 2, point)
+
+    return Curvature(size, at)
+
+
+def hessian(scores: Scores, evaluation: float) -> Curvature:
+    """Σ weight · (QᵀCQ) ⊗ ffᵀ over the rows, for the derived curvature C at the score."""
+    Q, (K, rank) = scores.coordinates.Q, scores.coordinates.shape
+    upper = np.nonzero(np.tri(K, dtype=bool))
+
+    def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
+        C = scores.loss.curvature(z, rows)
+        pairs = ((Q.T @ (Q.T @ C).swapaxes(0, 1))[upper] * weights).astype(features.dtype)
+        return np.array([(features * pair) @ features.T for pair in pairs])
+
+    def at(point: Point) -> Inverse:
+        H = np.empty((K, K, rank, rank))
+        H[upper] = H[upper[::-1]] = sum(
+            scores.over_blocks(point.theta, part, rank + len(Q) ** 2), np.zeros(1)
+        )
+        return invert(H.swapaxes(1, 2).reshape(K * rank, K * rank) + np.diag(scores.penalty), point)
+
+    products = len(scores) * len(upper[0]) * rank * (rank + 10) * (0.5 if scores.sample else 1)
+    return Curvature((products + (K * rank) ** 3 + 30 * len(scores) * len(Q) ** 2) / evaluation, at)
+
+
+def factored(scores: Scores, evaluation: float) -> Curvature:
+    """mean(C) ⊗ mean(ffᵀ): exact where every row has the same curvature, and cheap for any number of weights."""
+    Q, shape, penalty = scores.coordinates.Q, scores.coordinates.shape, scores.coordinates.penalty
+
+    def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
+        return scores.loss.curvature(z, rows) @ np.broadcast_to(weights, z.shape[1])
+
+    def at(point: Point) -> Inverse:
+        mean = Q.T @ sum(scores.over_blocks(point.theta, part, len(Q) ** 2)) @ Q
+        if not 1e-200 < abs(mean).max() < inf:
+            return _uniform(point)
+        values, vectors = np.linalg.eigh(mean)
+        values = abs(values) + 1e-12 * abs(values).max()
+        diagonal = np.outer(values, 1 - penalty) + penalty + scores.ridge
+        return lambda vector: (vectors @ (vectors.T @ vector.reshape(shape) / diagonal)).ravel()
+
+    return Curvature(max(10.0, 30 * len(scores) * len(Q) ** 2 / evaluation), at)
+
+
+def evaluation_cost(rows: int, scores: int, rank: int) -> float:
+    """The time of one loss and gradient, in multiply-adds of a matrix product. Counted, so that runs repeat."""
+    return 2e6 + rows * (rank * (12 + 3 * scores) + 150 * scores)

@@ -1,0 +1,64 @@
+"""X in standard units, read a block at a time."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from symderive.calculus.structure import Structure
+from symderive.training.optimisers import Array, Rows
+from symderive.training.optimisers.columns import Columns
+
+# A table of at most this many cells is about one block, so what is computed from it may be kept.
+SMALL = 1 << 19
+
+
+@dataclass(frozen=True)
+class Design:
+    """The features (x − centre) · gain. A column that can carry no information has gain 0."""
+
+    X: Array
+    centre: Array
+    gain: Array
+    centred: bool
+
+    @classmethod
+    def raw(cls, X: Array) -> "Design":
+        return cls(X, np.zeros(X.shape[1]), np.ones(X.shape[1]), centred=False)
+
+    @classmethod
+    def standard(cls, X: Array, columns: Columns, structure: Structure) -> "Design":
+        """Scale only where x enters through weights alone, and centre only where biases absorb the shift."""
+        layers = structure.input_layers
+        if not layers:
+            return cls.raw(X)
+        centred = all(layer.bias is not None for layer in layers)
+        # With no bias, a constant column stands in for one.
+        scale = np.where(centred | (columns.spread > 0), columns.spread, abs(columns.mean))
+        return cls(X, columns.mean * centred, np.where(scale > 0, 1 / scale, 0), centred)
+
+    def for_raw_penalty(self, l2: float) -> "Design":
+        """Units in which the data and a penalty on the raw weights together curve each weight alike."""
+        return replace(self, gain=1 / np.hypot(1 / self.gain, np.sqrt(l2)))
+
+    @property
+    def small(self) -> bool:
+        return self.X.size <= SMALL
+
+    @cached_property
+    def foldable(self) -> bool:
+        """Whether moving the units into the parameters, and leaving X as it is, costs few digits."""
+        gain = self.gain[self.gain > 0]
+        return bool((abs(self.centre * self.gain) < 1e3).all() and (abs(np.log10(gain)) < 100).all())
+
+    def rows(self, rows: Rows) -> Array:
+        return self._whole[rows] if self.small else self._standardise(self.X[rows])
+
+    @cached_property
+    def _whole(self) -> Array:
+        return self._standardise(self.X)
+
+    def _standardise(self, values: Array) -> Array:
+        values = np.subtract(values, self.centre, dtype=float)
+        values *= self.gain
+        return values

@@ -1,0 +1,119 @@
+"""Least squares: one Newton step in whitened coordinates, refined until the coefficients stop changing."""
+
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from symderive.codegen.blocks import map_blocks
+from symderive.training.optimisers import Array
+from symderive.training.optimisers.extended import Pair, add, dot, exact_sum
+from symderive.training.optimisers.scores import Coordinates, DerivedLoss
+
+# Up to this many cells, each coefficient gets its own digits. Above it, digits count against the largest.
+MODEST = 1 << 20
+ACCURACY = 1e-13
+
+
+class Exact(NamedTuple):
+    params: Array  # in the data's units
+    remainder: Array | None
+    values: list[float]  # the objective at zero and at the solution
+    converged: bool
+
+
+def least_squares(coordinates: Coordinates, X_low: Array | None, y_low: Array | None) -> Exact:
+    """Solve in float64, and go on in twice that precision if a second step shows that digits are missing."""
+    objective = coordinates.objective
+    bend = float(DerivedLoss(objective).curvature(np.zeros((len(coordinates.Q), 1)), slice(1))[0, 0, 0])
+    diagonal = np.tile(bend * (1 - coordinates.penalty) + coordinates.penalty, coordinates.shape[0])
+    origin = coordinates(np.zeros(coordinates.size))
+    point = coordinates(-origin.gradient / diagonal)
+    theta, correction = coordinates.theta(point.theta), coordinates.theta(-point.gradient / diagonal)
+    params = objective.in_data_units(theta + correction)
+    if objective.design.X.size <= MODEST:
+        accurate = (abs(objective.in_data_units(correction)) <= ACCURACY * abs(params)).all()
+        accurate &= X_low is None and y_low is None
+    else:
+        accurate = abs(correction).max() <= 100 * ACCURACY * abs(theta).max()
+    if accurate or not point.finite:
+        return Exact(params, None, [origin.value, point.value], point.finite)
+
+    problem = _Extended(coordinates, bend, diagonal, X_low, y_low)
+    weights, converged = problem.refine(theta + correction)
+    theta[coordinates.places] = weights[0] / problem.ratio
+    return Exact(*problem.in_data_units(weights), [origin.value, objective(theta).value], converged)
+
+
+class _Extended:
+    """Iterative refinement with residuals in twice the precision (Björck).
+
+    The features are centred without error and scaled by powers of two, so they are exactly the data.
+    """
+
+    def __init__(
+        self, coordinates: Coordinates, bend: float, diagonal: Array, X_low: Array | None, y_low: Array | None
+    ) -> None:
+        self.coordinates, self.bend, self.diagonal = coordinates, bend, diagonal.reshape(coordinates.shape)
+        self.design, self.X_low = coordinates.objective.design, X_low
+        y = coordinates.objective.y
+        K = len(coordinates.Q)
+        y = np.eye(K)[y] if y.ndim == 1 and K > 1 else np.asarray(y, float).reshape(len(y), K)
+        self.y = (y.T, np.zeros_like(y.T) if y_low is None else y_low.reshape(y.shape).T)
+        fraction, exponent = np.frexp(self.design.gain)
+        self.unit = np.ldexp(np.sign(fraction), exponent)
+        # The weights here are `ratio` times those of the design.
+        self.ratio = np.append(np.where(fraction > 0, fraction, 1), np.ones(int(self.design.centred)))
+
+    def refine(self, theta: Array) -> tuple[Pair, bool]:
+        places, T = self.coordinates.places, self.coordinates.T
+        weights = (theta[places] * self.ratio, np.zeros(places.shape))
+        penalty = self.coordinates.objective.penalty[places]
+        last = inf
+        for _ in range(12):
+            gradient = self.bend * self._correlation(weights) * self.ratio + penalty * weights[0] / self.ratio
+            whitened = gradient @ T / self.diagonal
+            size = abs(whitened).max(initial=0)
+            if not size < last / 4:
+                break
+            step = -whitened @ T.T * self.ratio
+            weights, last = add(weights, (step, np.zeros_like(step))), size
+            if abs(step).max(initial=0) <= 1e-24 * abs(weights[0]).max(initial=0):
+                break
+        return weights, bool(last <= 1e-9 * abs(self.y[0]).max())
+
+    def _correlation(self, weights: Pair) -> Array:
+        """The mean over the rows of residual × features."""
+
+        def part(block: slice) -> Array:
+            features = self._features(block)
+            sums = []
+            for high, low, y_high, y_low in zip(*weights, *self.y, strict=True):
+                scores = dot(features, (high[:, None], low[:, None]), axis=0)
+                sums.append(dot(features, add(scores, (-y_high[block], -y_low[block])), axis=1))
+            return np.array(sums).swapaxes(0, 1)
+
+        total = (np.zeros_like(weights[0]), np.zeros_like(weights[0]))
+        for high, low in map_blocks(part, len(self.design.X), 100 * len(self.ratio)):
+            total = add(total, (high, low))
+        return total[0] / len(self.design.X)
+
+    def _features(self, block: slice) -> Pair:
+        high, low = exact_sum(np.asarray(self.design.X[block], float), -self.design.centre)
+        if self.X_low is not None:
+            low += self.X_low[block]
+        features = np.zeros((2, len(self.ratio), len(high)))
+        features[0] = 1
+        features[:, : high.shape[1]] = (high * self.unit).T, (low * self.unit).T
+        return features[0], features[1]
+
+    def in_data_units(self, weights: Pair) -> Pair:
+        both = np.array(weights)
+        D = len(self.unit)
+        if self.design.centred:
+            factors = np.append(-self.design.centre * self.unit, 1)
+            both[:, :, D] = dot(weights, (factors, np.zeros_like(factors)), axis=1)
+        both[:, :, :D] *= self.unit
+        params = np.empty((2, self.coordinates.objective.size))
+        params[:, self.coordinates.places] = both
+        return params[0], params[1]

@@ -1,0 +1,154 @@
+"""The training objective as a function of one flat vector θ, in standard units."""
+
+from collections.abc import Callable, Iterator, Mapping
+from math import prod
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from symderive.codegen.blocks import map_blocks
+from symderive.codegen.kernel import Kernel
+from symderive.errors import ModelError
+from symderive.language.model import Quantity
+from symderive.training.optimisers import Array, Rows
+from symderive.training.optimisers.design import Design
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: float
+    gradient: Array
+
+    @property
+    def finite(self) -> bool:
+        return bool(np.isfinite(self.value + self.gradient @ self.gradient))
+
+
+Function: TypeAlias = Callable[[Array], Point]
+
+
+class Objective:
+    """Mean loss + (l2/2)·‖weights‖², from the derived kernel.
+
+    The penalty is on the weights of the design's features or, with `raw_penalty`, on those of X itself.
+    """
+
+    def __init__(
+        self, kernel: Kernel, design: Design, y: Array, sizes: Mapping[str, int], l2: float, raw_penalty: bool
+    ) -> None:
+        self.kernel, self.design, self.y, self.l2 = kernel, design, y, l2
+        self.sizes = {**kernel.model.sizes, **sizes}
+        self.places: dict[str, Array] = {}  # where in θ each entry of each parameter is
+        self.size = 0
+        for param in kernel.model.params:
+            shape = self.shape(param)
+            self.places[param.name] = self.size + np.arange(prod(shape)).reshape(shape)
+            self.size += prod(shape)
+        # For each input layer, the places of its weights (units × D) and of its bias (units).
+        self.layers: list[tuple[Array, Array | None]] = []
+        self.penalty = np.zeros(self.size)
+        self.gain = np.ones(self.size)
+        for name in kernel.structure.weights:
+            self.penalty[self.places[name]] = l2
+        for layer in kernel.structure.input_layers:
+            weights = self.places[layer.weight.name]
+            weights = weights.T if weights.ndim == 2 and layer.axis == 0 else np.atleast_2d(weights)
+            self.layers.append((weights, self.places[layer.bias.name].ravel() if layer.bias else None))
+            self.gain[weights] = design.gain
+            if raw_penalty:
+                self.penalty[weights] = (np.sqrt(l2) * design.gain) ** 2
+        self._input, self._target = kernel.model.inputs[0].name, kernel.model.targets[0].name
+        units = max((len(weights) for weights, _ in self.layers), default=1)
+        self._row_bytes = 8 * (design.X.shape[1] + 4 * max(units, prod(y.shape[1:])))
+
+    def shape(self, quantity: Quantity) -> tuple[int, ...]:
+        return tuple(self.sizes[size] for size in quantity.shape)
+
+    def __call__(self, theta: Array, batch: Rows | None = None) -> Point:
+        """The objective on all rows, or on one batch of them."""
+        fold = self.design.foldable and not self.design.small
+        params = self.params(self.in_data_units(theta) if fold else theta)
+
+        def part(rows: Rows) -> Array:
+            x = np.asarray(self.design.X[rows], float) if fold else self.design.rows(rows)
+            loss, grads = self.kernel.block(**params, **{self._input: x, self._target: self.y[rows]})
+            both = np.empty(self.size + 1)
+            both[-1] = loss
+            for name, places in self.places.items():
+                both[places] = grads[name]
+            return both * (len(x) / len(self.y)) if batch is None else both
+
+        both = (
+            sum(map_blocks(part, len(self.y), self._row_bytes), np.zeros(1)) if batch is None else part(batch)
+        )
+        gradient = self._in_standard_units(both[:-1]) if fold else both[:-1]
+        pull = self.penalty * theta
+        return Point(theta, float(both[-1] + pull @ theta / 2), gradient + pull)
+
+    def params(self, theta: Array) -> dict[str, Array]:
+        return {name: np.asarray(theta[places]) for name, places in self.places.items()}
+
+    def in_data_units(self, theta: Array) -> Array:
+        """w·(x − c)g + b = (wg)·x + (b − wg·c)"""
+        raw = theta * self.gain
+        for weights, bias in self.layers if self.design.centred else ():
+            raw[bias] -= raw[weights] @ self.design.centre
+        return raw
+
+    def _in_standard_units(self, gradient: Array) -> Array:
+        """The transpose of `in_data_units`."""
+        for weights, bias in self.layers if self.design.centred else ():
+            gradient[weights] -= np.outer(gradient[bias], self.design.centre)
+        return gradient * self.gain
+
+    def balanced(self, params: Array) -> Array:
+        """With the score's bias summing to 0, where the loss ignores a shift of all scores."""
+        structure = self.kernel.structure
+        if not structure.shift_invariant or not structure.score:
+            return params
+        inner = {layer.bias for layer in structure.input_layers if structure.hidden}
+        biases = [
+            self.places[param.name]
+            for param in self.kernel.model.params
+            if param.shape == structure.score.shape
+            and param.name not in structure.weights
+            and param not in inner
+        ]
+        if len(biases) == 1:
+            params[biases[0]] -= params[biases[0]].mean()
+        return params
+
+    def start(self, seed: int) -> Point:
+        """Zero if the model can move from there, and otherwise the first guess at which it can."""
+        weights = np.zeros(self.size, bool)
+        for name in self.kernel.structure.weights:
+            weights[self.places[name]] = True
+        stuck = None
+        for theta in self._guesses(weights, seed):
+            point = self(theta)
+            if point.finite and (point.gradient[weights].any() or not weights.any()):
+                return point
+            if point.finite and stuck is None:
+                stuck = point
+        if stuck is None:
+            raise ModelError(
+                "The loss or its gradient is not finite at any starting point that was tried. "
+                "Check that the model is defined for every row, and that the target's values are not too large."
+            )
+        return stuck
+
+    def _guesses(self, weights: Array, seed: int) -> Iterator[Array]:
+        hidden = self.kernel.structure.hidden
+        if not hidden:
+            yield np.zeros(self.size)
+        rng = np.random.default_rng(seed)
+        drawn = rng.normal(size=self.size) * weights * (self.gain > 0)
+        for name in self.kernel.structure.weights:
+            # Variance 1 / (mean of fan-in and fan-out) keeps the activations near unit size.
+            places = self.places[name]
+            drawn[places] *= np.sqrt(2 / (1 + sum(places.shape)))
+        for level in (0, 1, 0.5, -1, 2 * float(abs(self.y).max())):
+            others = level * ~weights
+            yield drawn + others if hidden else others
+            yield drawn / 100 + others
+        yield rng.uniform(0.1, 1, self.size)

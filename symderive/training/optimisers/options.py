@@ -1,0 +1,56 @@
+"""What a user may ask of the optimiser."""
+
+from dataclasses import dataclass
+from math import inf
+from numbers import Integral, Real
+
+from symderive.errors import SymderiveError
+
+OPTIMIZERS = ("auto", "gd", "adam", "newton", "lbfgs", "exact")
+FIRST_ORDER = ("gd", "adam")
+
+
+@dataclass(frozen=True)
+class Options:
+    """With `l2=None` there is no penalty, unless the optimum is infinite and the optimizer is "auto"."""
+
+    l2: float | None = None
+    standardize: bool = True
+    optimizer: str = "auto"
+    lr: float | None = None
+    epochs: int | None = None
+    batch_size: int | None = None
+    momentum: float = 0.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.optimizer not in OPTIMIZERS:
+            raise SymderiveError(
+                f"There is no optimizer {self.optimizer!r}. Choose from {', '.join(OPTIMIZERS)}."
+            )
+        for name, kind, low, high, wanted in (
+            ("l2", Real, 0, inf, "a finite number, 0 or more"),
+            ("lr", Real, 5e-324, inf, "a finite number above 0"),
+            ("epochs", Integral, 1, inf, "a whole number, 1 or more"),
+            ("batch_size", Integral, 1, inf, "a whole number, 1 or more"),
+            ("momentum", Real, 0, 1, "at least 0 and below 1"),
+            ("seed", Integral, 0, inf, "a whole number, 0 or more"),
+        ):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, kind) and low <= float(value) < high):
+                raise SymderiveError(f"{_flag(name)} must be {wanted}, not {value!r}.")
+        for name in ("lr", "batch_size", "momentum"):
+            if getattr(self, name) and self.method not in FIRST_ORDER:
+                raise SymderiveError(f"{_flag(name)} is for --optimizer gd or adam, not {self.optimizer}.")
+        if self.epochs and self.optimizer == "exact":
+            raise SymderiveError("--epochs does not apply to --optimizer exact, which solves in one step.")
+
+    @property
+    def method(self) -> str:
+        """The optimizer, where "auto" with a setting of gradient descent means gradient descent."""
+        tuned = self.lr or self.batch_size or self.momentum
+        return "gd" if self.optimizer == "auto" and tuned else self.optimizer
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

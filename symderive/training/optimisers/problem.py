@@ -1,0 +1,68 @@
+"""A model and its data, with what is learnt about the data once and serves every penalty and optimiser."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from symderive.codegen.kernel import Kernel
+from symderive.training.optimisers import Array
+from symderive.training.optimisers.columns import survey
+from symderive.training.optimisers.design import Design
+from symderive.training.optimisers.objective import Objective
+from symderive.training.optimisers.options import Options
+from symderive.training.optimisers.sampling import Sampler
+from symderive.training.optimisers.scores import Coordinates
+from symderive.training.optimisers.spectrum import Spectrum, decompose, whiten
+
+# The most columns that are decomposed, for an iterative optimiser and for least squares.
+WIDEST, WIDEST_EXACT = 2000, 5000
+
+
+class Problem:
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Array,
+        y: Array,
+        sizes: Mapping[str, int],
+        options: Options,
+        names: Sequence[str],
+    ) -> None:
+        self.kernel, self.X, self.y, self.sizes, self.options = kernel, X, y, sizes, options
+        self.structure = kernel.structure
+        self.columns = survey(X, names)
+        self.design = Design.standard(X, self.columns, self.structure)
+        self.exact = self.structure.least_squares and options.method not in ("newton", "lbfgs")
+        self.large = len(X) >= 50_000 or X.size >= 1 << 22
+
+    @cached_property
+    def sampler(self) -> Sampler | None:
+        if self.large and len(self.X) >= 20_000 and not self.exact:
+            return Sampler(self.columns.leverage, self.y, self.options.seed)
+        return None
+
+    @cached_property
+    def spectrum(self) -> Spectrum | None:
+        N, D = self.X.shape
+        if not self.structure.input_layers or min(N, D) > (WIDEST_EXACT if self.exact else WIDEST):
+            return None
+        enough = 2000 + 40 * D
+        sample = self.sampler.draw(enough) if self.sampler and enough < N / 4 else None
+        return decompose(self.design, self.columns, sample)
+
+    def objective(self, l2: float, textbook: bool = False) -> Objective:
+        """In standard units whichever units the penalty is in, unless the steps must be the textbook's."""
+        design, raw = self.design, not self.options.standardize
+        if raw and textbook:
+            design = Design.raw(self.X)
+        elif raw and l2 and self.structure.input_layers:
+            design = design.for_raw_penalty(l2)
+        return Objective(self.kernel, design, self.y, self.sizes, l2, raw_penalty=raw)
+
+    def coordinates(self, objective: Objective) -> Coordinates | None:
+        if not self.structure.linear or not self.spectrum:
+            return None
+        shrink = np.where(self.design.gain > 0, objective.design.gain / self.design.gain, 0)
+        weights, _ = objective.layers[0]
+        return Coordinates(objective, *whiten(self.spectrum, shrink, objective.penalty[weights[0]]))

@@ -1,0 +1,147 @@
+"""A linear model in whitened coordinates φ, where the scores are z = Q φ f for the features f of a row."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from symderive.codegen.blocks import map_blocks
+from symderive.training.optimisers import Array, Rows
+from symderive.training.optimisers.objective import Objective, Point
+from symderive.training.optimisers.sampling import Sample
+from symderive.training.optimisers.spectrum import LONGEST_ROW
+
+
+class RowLoss(Protocol):
+    """A loss of the scores z (K × n) of some rows. The example axis is last, so that sums over K vectorise."""
+
+    def head(self, z: Array, rows: Rows) -> tuple[Array, Array]: ...  # losses (n) and slopes (K × n)
+    def curvature(self, z: Array, rows: Rows) -> Array: ...  # K × K × n
+
+
+class DerivedLoss:
+    """The model's own loss, from its kernel."""
+
+    def __init__(self, objective: Objective) -> None:
+        self.kernel, self.y = objective.kernel, objective.y
+        assert self.kernel.structure.score is not None
+        self.score = self.kernel.structure.score
+
+    def _arguments(self, z: Array, rows: Rows) -> dict[str, Array]:
+        return {
+            self.score.name: z.T if self.score.shape else z[0],
+            self.kernel.model.targets[0].name: self.y[rows],
+        }
+
+    def head(self, z: Array, rows: Rows) -> tuple[Array, Array]:
+        losses, slopes = self.kernel.head(**self._arguments(z, rows))
+        return losses, slopes.T.reshape(z.shape)
+
+    def curvature(self, z: Array, rows: Rows) -> Array:
+        return self.kernel.curvature(**self._arguments(z, rows)).T.reshape(len(z), *z.shape)
+
+
+class Coordinates:
+    """[W b] = Q φ Tᵀ. T whitens the features, and Q leaves out a shift of all scores if the loss ignores it.
+
+    No direction of φ is redundant, and the penalty is ½ Σ `penalty` · φ².
+    """
+
+    def __init__(self, objective: Objective, basis: Array, penalty: Array) -> None:
+        self.objective = objective
+        ((weights, bias),) = objective.layers
+        self.places, self.T, self.penalty = weights, basis, penalty
+        if bias is not None:
+            self.places = np.column_stack([weights, bias])
+            self.T = np.zeros((len(basis) + 1, len(penalty) + 1))
+            self.T[:-1, :-1], self.T[-1, -1] = basis, 1
+            self.penalty = np.append(penalty, 0)
+        self.Q = np.eye(len(weights))
+        if objective.kernel.structure.shift_invariant and len(weights) > 1:
+            self.Q = np.linalg.eigh(self.Q - 1 / len(weights))[1][:, 1:]
+        self.shape = (self.Q.shape[1], self.T.shape[1])
+        self.size = self.shape[0] * self.shape[1]
+
+    def theta(self, phi: Array) -> Array:
+        theta = np.empty(self.objective.size)
+        theta[self.places] = self.Q @ phi.reshape(self.shape) @ self.T.T
+        return theta
+
+    def __call__(self, phi: Array) -> Point:
+        _, value, gradient = self.objective(self.theta(phi))
+        return Point(phi, value, (self.Q.T @ gradient[self.places] @ self.T).ravel())
+
+    def features(self, rows: Rows) -> Array:
+        """rank × n"""
+        x = self.objective.design.rows(rows)
+        features = self.T[: x.shape[1]].T @ x.T
+        if len(self.T) > x.shape[1]:
+            features[-1] = 1
+        return features
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The objective as a weighted sum of a row loss, over all rows or a sample of them."""
+
+    coordinates: Coordinates
+    loss: RowLoss
+    sample: Sample | None = None
+    ridge: float = 0.0
+
+    def __len__(self) -> int:
+        return len(self.sample.rows if self.sample else self.coordinates.objective.y)
+
+    @cached_property
+    def penalty(self) -> Array:
+        return np.tile(self.coordinates.penalty + self.ridge, self.coordinates.shape[0])
+
+    @cached_property
+    def _kept(self) -> Array | None:
+        """The features, if they are few. A sample is only a guide, so single precision serves."""
+        if not self.sample:
+            return self.coordinates.features(slice(None)) if self.coordinates.objective.design.small else None
+        kept, rows = np.empty((self.coordinates.shape[1], len(self)), np.float32), self.sample.rows
+
+        def keep(block: slice) -> None:
+            kept[:, block] = self.coordinates.features(rows[block])
+
+        list(map_blocks(keep, len(self), 24 * len(kept)))
+        return kept
+
+    def over_blocks(
+        self, phi: Array, work: Callable[[Array, Array, Rows, Array | float], Array], extra: int
+    ) -> Iterator[Array]:
+        """`work(features, scores, rows, weights)` on each block, which needs `extra` numbers a row."""
+        weights, kept, sample = (
+            self.coordinates.Q @ phi.reshape(self.coordinates.shape),
+            self._kept,
+            self.sample,
+        )
+
+        def part(block: slice) -> Array:
+            features = self.coordinates.features(block) if kept is None else kept[:, block]
+            z = (weights.astype(features.dtype) @ features).astype(float, copy=False)
+            if sample:
+                return work(features, z, sample.rows[block], sample.weights[block])
+            return work(features, z, block, 1 / len(self))
+
+        return map_blocks(part, len(self), min(4 * weights.shape[1] + 8 * extra, LONGEST_ROW))
+
+    def __call__(self, phi: Array) -> Point:
+        def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
+            losses, slopes = self.loss.head(z, rows)
+            return np.append((slopes * weights).astype(features.dtype) @ features.T, (losses * weights).sum())
+
+        Q = self.coordinates.Q
+        both = sum(self.over_blocks(phi, part, 4 * len(Q)), np.zeros(1))
+        pull = self.penalty * phi
+        return Point(
+            phi, float(both[-1] + pull @ phi / 2), (Q.T @ both[:-1].reshape(len(Q), -1)).ravel() + pull
+        )
+
+    def move(self, step: Array) -> float:
+        """The largest change that a step makes to any score."""
+        return float(max(self.over_blocks(step, lambda features, z, rows, weights: abs(z).max(), 1)))
