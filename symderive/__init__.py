@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from symderive.checking.blackbox import assert_gradient as assert_gradient
     from symderive.checking.blackbox import check_gradient as check_gradient
+    from symderive.codegen.export import export as export
     from symderive.codegen.kernel import compile as compile
     from symderive.language.loading import load as load
     from symderive.language.loading import parse as parse
@@ -16,6 +17,7 @@ _HOMES = {
     "assert_gradient": "checking.blackbox",
     "check_gradient": "checking.blackbox",
     "compile": "codegen.kernel",
+    "export": "codegen.export",
     "load": "language.loading",
     "parse": "language.loading",
     "train": "training.fitting",

@@ -5,6 +5,8 @@ from typing import Any
 
 import click
 
+from symderive.cli.export import export
+from symderive.cli.models import models
 from symderive.cli.verify import verify
 from symderive.errors import SymderiveError
 
@@ -38,6 +40,8 @@ def main() -> None:
     """
 
 
+main.add_command(models)
+main.add_command(export)
 main.add_command(verify)
 
 

@@ -133,7 +133,7 @@ class Scope:
         if word in self.later:
             raise FormulaError(f"'{word}' is used before it is defined")
         if word == "pi":
-            return Formula("pi")
+            return Formula("pi", value="pi")
         if word in ARITY:
             raise FormulaError(f"'{word}' is a function; call it as {word}(…)")
         raise FormulaError(f"unknown name '{word}'{suggestion(word, [*self.quantities, *self.sizes])}")

@@ -36,7 +36,7 @@ class Formula:
     "name"    the Quantity
     "size"    the size's name
     "number"  its digits
-    "pi"      None
+    "pi"      "pi"
 
     A reduction's value is the tuple of axes that it removes or, with keepdims, shrinks to 1.
     """
@@ -52,21 +52,20 @@ class Formula:
         match self.op, self.args:
             case "name", _:
                 return self.value.name
-            case (("size" | "number"), _):
+            case _, ():
                 return self.value
-            case "pi", _:
-                return "pi"
             case "T", (matrix,):
-                return f"{matrix._within(ATOM)}.T"
+                return f"{matrix.within(ATOM)}.T"
             case "neg", (operand,):
-                return f"-{operand._within(PRECEDENCE['*'])}"
+                return f"-{operand.within(PRECEDENCE['*'])}"
             case "**", (base, exponent):
-                return f"{base._within(ATOM)}**{exponent._within(ATOM)}"
+                return f"{base.within(ATOM)}**{exponent.within(ATOM)}"
             case op, (left, right) if op in PRECEDENCE:
-                return f"{left._within(PRECEDENCE[op])} {op} {right._within(PRECEDENCE[op] + 1)}"
+                return f"{left.within(PRECEDENCE[op])} {op} {right.within(PRECEDENCE[op] + 1)}"
         return f"{self.op}({', '.join([*map(str, self.args), *self._options()])})"
 
-    def _within(self, precedence: int) -> str:
+    def within(self, precedence: int) -> str:
+        """The text as an operand of something that binds this tightly."""
         own = PRECEDENCE["*"] if self.op == "neg" else PRECEDENCE.get(self.op, ATOM)
         return str(self) if own >= precedence else f"({self})"
 

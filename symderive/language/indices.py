@@ -24,6 +24,9 @@ from symderive.language.model import Quantity
 memoised = lru_cache(maxsize=1 << 15)
 
 
+EXAMPLES = "#"  # the size of the example axis, under a name that no model can use
+
+
 class Index(NamedTuple):
     """Runs from 1 to `size`."""
 
@@ -54,6 +57,9 @@ class Leaf(sympy.Symbol):
 
     def renamed(self, renaming: Renaming) -> Expr:
         return self
+
+    def _sympystr(self, printer: object) -> str:
+        return self.name
 
 
 class Size(Leaf):

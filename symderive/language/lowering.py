@@ -113,7 +113,7 @@ def _elementwise(formula: Formula, operands: list[Expr]) -> Expr:
         for term in sympy.Add.make_args(operands[0]):
             if any(isinstance(factor, sympy.log) for factor in Mul.make_args(term)):
                 _limit_exponent(formula, term.as_coeff_Mul()[0])
-    if formula.op == "/" and _constant(operands[1]) == 0:
+    if formula.op == "/" and constant_value(operands[1]) == 0:
         raise FormulaError("this divides by zero", formula.span)
     result = ELEMENTWISE[formula.op](*operands)
     for factor in Mul.make_args(result):
@@ -121,19 +121,19 @@ def _elementwise(formula: Formula, operands: list[Expr]) -> Expr:
             _limit_exponent(formula, factor.exp)
         if factor.is_Rational and max(abs(factor.p), factor.q).bit_length() > MAX_BITS:
             raise FormulaError("this number is too large or too small for a float", formula.span)
-    value = _constant(result)
+    value = constant_value(result)
     if value is not None and not (value.is_Number and math.isfinite(value)):
         raise FormulaError("this is not a finite real number", formula.span)
     return result
 
 
 def _limit_exponent(formula: Formula, exponent: Expr) -> None:
-    value = _constant(exponent)
+    value = constant_value(exponent)
     if value is not None and abs(value) > MAX_EXPONENT:
         raise FormulaError(f"this exponent is beyond the limit of ±{MAX_EXPONENT}", formula.span)
 
 
-def _constant(expr: Expr) -> Expr | None:
+def constant_value(expr: Expr) -> Expr | None:
     """The value of an expression in numbers and `Const`s alone."""
     if expr.is_Rational:
         return expr

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, count
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -113,6 +114,11 @@ class Model:
     def graph(self) -> dict[Quantity, Expr]:
         """Each defined quantity's entries, in the order of the model's lines."""
         return {quantity: definition.expr for quantity, definition in self.definitions.items()}
+
+    def unused(self, *wishes: str) -> str:
+        """The first of these names that the model does not have; failing that, the last with a number."""
+        names = chain(wishes, (f"{wishes[-1]}{n}" for n in count(2)))
+        return next(name for name in names if name not in self.quantities and name not in self.size_names)
 
     def __repr__(self) -> str:
         return f"<Model {self.title!r}>"

@@ -1,0 +1,265 @@
+"""What kind of model this is, read from its formulas and never from its name."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from sympy import Add, Expr, Mul, S
+
+from symderive.calculus.facts import Facts
+from symderive.calculus.names import Glossary
+from symderive.calculus.normal import breadth, expand
+from symderive.calculus.proof import MAX_TERMS, proves
+from symderive.calculus.recognise import recognise
+from symderive.calculus.sweep import Graph, Sweep, downstream, upstream
+from symderive.language.functions import Abs, Piecewise, Where
+from symderive.language.indices import (
+    Entry,
+    Index,
+    Size,
+    Sum,
+    axes,
+    holds,
+    length,
+    mentions,
+    parts,
+    rename,
+    rewrite,
+    substitute,
+    total,
+    walk,
+)
+from symderive.language.lowering import constant_value
+from symderive.language.model import Model, Quantity
+from symderive.language.operators import Max
+
+MAX_UNFOLDED = 400
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`weight @ vector + bias`. `axis` is the axis of the weight that meets the vector."""
+
+    weight: Quantity
+    axis: int
+    bias: Quantity | None
+
+
+class Structure:
+    """The weights, the layers and the score of a model.
+
+    With `name_score`, a last layer that is written inside another line gets a line of its own in `graph`.
+    """
+
+    def __init__(self, model: Model, *, name_score: bool = False) -> None:
+        self.model = model
+        self.graph: dict[Quantity, Expr] = {
+            quantity: recognise(expr) for quantity, expr in model.graph.items()
+        }
+        live = upstream(self.graph, model.loss)
+        from_inputs, from_params = downstream(self.graph, model.inputs), downstream(self.graph, model.params)
+        products = [
+            (weight, mentions(factor))
+            for quantity, expr in self.graph.items()
+            if quantity in live
+            for part in walk(expr)
+            if isinstance(part, Sum)
+            for factor in Mul.make_args(part.body)
+            if not from_inputs.isdisjoint(mentions(factor))
+            for weight in _plain_params(part.body / factor)
+        ]
+        self.weights = tuple(p.name for p in model.params if any(p == weight for weight, _ in products))
+        self.hidden = any(not from_params.isdisjoint(others) for _, others in products)
+        self.kinked = any(holds(self.graph[q], Abs, Piecewise, Where, Max) for q in live if q in self.graph)
+        self.score = self._find_score()
+        if self.score is None and name_score:
+            self._name_score()
+
+    def _users(self, quantity: Quantity) -> list[Quantity]:
+        live = upstream(self.graph, self.model.loss)
+        return [user for user, expr in self.graph.items() if user in live and quantity in mentions(expr)]
+
+    def _find_score(self) -> Quantity | None:
+        params = set(self.model.params)
+        slopes = {param for param in params if param.name in self.weights} or params
+        for quantity in reversed(list(self.graph)):
+            expr = self.graph[quantity]
+            if (
+                len(quantity.shape) > 1
+                or not self._users(quantity)
+                or not slopes <= upstream(self.graph, quantity)
+            ):
+                continue
+            joins = bool(mentions(expr) & params) or (
+                expr.is_Add and not mentions(expr) & set(self.model.targets)
+            )
+            expr, lines = self._affine_chain(quantity)
+            own = mentions(expr) & params
+            if (
+                joins
+                and own & slopes
+                and _degree(expr, own) == 1
+                and all(set(self._users(p)) <= lines for p in own)
+            ):
+                return quantity
+        return None
+
+    def _affine_chain(self, quantity: Quantity) -> tuple[Expr, set[Quantity]]:
+        """A definition with the bare products that only it uses written in: u = W @ x, then z = u + b."""
+        bare = {
+            used: self.graph[used]
+            for used in mentions(self.graph[quantity])
+            if isinstance(self.graph.get(used), Sum)
+            and self._users(used) == [quantity]
+            and self.graph[quantity].is_Add
+        }
+        return substitute(self.graph[quantity], bare), {quantity, *bare}
+
+    def _name_score(self) -> None:
+        original = self.graph
+        for holder, expr in reversed(original.items()):
+            for layer, product, _ in _layers(expr):
+                shape = tuple(index.size for index in product.free)
+                score = Quantity(self.model.unused("z", "score"), "defined", shape, holder.order)
+                self.graph = _with_line(original, score, product, layer.bias)
+                if self._find_score() == score:
+                    self.score = score
+                    return
+        self.graph = original
+
+    @cached_property
+    def input_layers(self) -> tuple[Layer, ...]:
+        """The layers that take the one input vector, if it reaches the loss and the prediction only through them."""
+        if len(self.model.inputs) != 1 or len(self.model.inputs[0].shape) != 1:
+            return ()
+        live = upstream(self.graph, self.model.loss, self.model.prediction or self.model.loss)
+        chains = {quantity: self._affine_chain(quantity) for quantity in self.graph if quantity in live}
+        absorbed = {line for quantity, (_, lines) in chains.items() for line in lines - {quantity}}
+        exprs = [expr for quantity, (expr, _) in chains.items() if quantity not in absorbed]
+        uses = sum(map(_uses, exprs), Counter[Quantity]())
+        found = [
+            layer for expr in exprs for layer, _, vector in _layers(expr) if vector == self.model.inputs[0]
+        ]
+        if len(found) != uses[self.model.inputs[0]] or any(uses[layer.weight] > 1 for layer in found):
+            return ()
+        return tuple(Layer(f.weight, f.axis, f.bias if f.bias and uses[f.bias] == 1 else None) for f in found)
+
+    @cached_property
+    def linear(self) -> bool:
+        """Whether the score is `weight @ x + bias` and nothing else has parameters."""
+        if self.score is None or len(self.input_layers) != 1:
+            return False
+        (layer,) = self.input_layers
+        terms = Add.make_args(self._affine_chain(self.score)[0])
+        own = {layer.weight, layer.bias} - {None}
+        plain = all(
+            isinstance(term, Sum | Entry) and len(term.free) == len(self.score.shape) for term in terms
+        )
+        direct = mentions(Add(*terms)) == {*own, *self.model.inputs}
+        return plain and direct and len(terms) == len(own) and set(self.model.params) == own
+
+    @cached_property
+    def least_squares(self) -> bool:
+        """Whether the model is linear and its loss is a positive multiple of Σ (score − y)²."""
+        shapes = [target.shape for target in self.model.targets]
+        loss = self.in_score(Entry(self.model.loss)) if self.linear else None
+        if loss is None or self.score is None or shapes != [self.score.shape] or breadth(loss) > MAX_TERMS:
+            return False
+        z, y = Entry(self.score), Entry(self.model.targets[0])
+        square = total(z**2, *z.at)
+        factor = (
+            Add(*(term for term in Add.make_args(expand(loss)) if y.quantity not in mentions(term))) / square
+        )
+        value = constant_value(factor.xreplace(dict.fromkeys(factor.atoms(Size), S.One)))
+        positive = value is not None and value > 0
+        return bool(positive) and proves(loss, factor * total((z - y) ** 2, *z.at), Facts({}))
+
+    @cached_property
+    def shift_invariant(self) -> bool:
+        """Whether it is proved that adding one number to every entry of the score leaves the loss as it is."""
+        if self.score is None or not self.score.shape:
+            return False
+        sweep = Sweep(self.graph, self.model.loss, [self.score])
+        slope = total(sweep.formula(self.score.adjoint), *axes(self.score.shape))
+        return proves(slope, S.Zero, sweep.simplify.facts)
+
+    def in_score(self, expr: Expr) -> Expr | None:
+        """`expr` with every definition after the score written in, unless that is very long."""
+        after = downstream(self.graph, [self.score] if self.score else []) - {self.score}
+        for quantity in reversed(list(self.graph)):
+            if quantity in after:
+                expr = substitute(expr, {quantity: self.graph[quantity]})
+            if length(expr) > MAX_UNFOLDED:
+                return None
+        return expr
+
+
+def _with_line(graph: Graph, score: Quantity, product: Sum, bias: Quantity | None) -> dict[Quantity, Expr]:
+    """The graph with `score = product + bias` as a line, and `score − bias` wherever the product stood."""
+    product = rename(product, dict(zip(product.free, axes(score.shape), strict=True)))
+    offset = Entry(bias) if bias else S.Zero
+    glossary = Glossary()
+    glossary.add(product, Entry(score) - offset)
+    changed: dict[Quantity, Expr] = {}
+    for quantity, expr in graph.items():
+        named = rewrite(expr, lambda part: glossary.find(part) or part)
+        if named != expr:
+            changed.setdefault(score, product + offset)
+        changed[quantity] = named
+    return changed
+
+
+def _plain_params(product: Expr) -> Iterator[Quantity]:
+    """The parameters that are plain factors of a product, or of a matrix product of parameters inside it."""
+    for factor in Mul.make_args(product):
+        if isinstance(factor, Entry) and factor.quantity.role == "param":
+            yield factor.quantity
+        elif isinstance(factor, Sum) and all(quantity.role == "param" for quantity in mentions(factor)):
+            yield from _plain_params(factor.body)
+
+
+def _layers(expr: Expr, siblings: tuple[Expr, ...] = ()) -> Iterator[tuple[Layer, Sum, Quantity]]:
+    """Each occurrence of a parameter times a vector: the layer, the product and the vector."""
+    scale, bare = expr.as_coeff_Mul()
+    if isinstance(bare, Sum) and len(factors := Mul.make_args(bare.body)) == 2:
+        for weight, vector in (factors, factors[::-1]):
+            is_weight = (
+                isinstance(weight, Entry)
+                and weight.quantity.role == "param"
+                and len(weight.free) == len(weight.at)
+            )
+            if (
+                is_weight
+                and isinstance(vector, Entry)
+                and vector.at == bare.bound
+                and vector.quantity.role != "param"
+            ):
+                at = tuple(index for index in weight.at if index not in bare.bound)
+                biases = (term / scale for term in siblings)
+                bias = next((b.quantity for b in biases if _is_bias(b, at)), None)
+                yield Layer(weight.quantity, weight.at.index(bare.bound[0]), bias), bare, vector.quantity
+                return
+    for part in parts(expr):
+        yield from _layers(part, expr.args if expr.is_Add else ())
+
+
+def _is_bias(term: Expr, at: tuple[Index | int, ...]) -> bool:
+    return isinstance(term, Entry) and term.quantity.role == "param" and term.at == at
+
+
+def _uses(expr: Expr) -> Counter[Quantity]:
+    return Counter([expr.quantity]) if isinstance(expr, Entry) else sum(map(_uses, parts(expr)), Counter())
+
+
+def _degree(expr: Expr, params: Collection[Quantity]) -> float:
+    """The degree of `expr` as a polynomial in the parameters; infinite if it is not one."""
+    if mentions(expr).isdisjoint(params):
+        return 0
+    if isinstance(expr, Entry):
+        return 1
+    degrees = [_degree(part, params) for part in parts(expr)]
+    return max(degrees) if expr.is_Add else sum(degrees) if expr.is_Mul or isinstance(expr, Sum) else math.inf

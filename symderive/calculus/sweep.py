@@ -1,0 +1,172 @@
+"""The reverse sweep: from the loss back to the parameters, one definition at a time.
+
+Each gradient is written in the names that the model has and in the gradients found just before it, so the work
+grows linearly with depth. An earlier gradient is written in only where something then cancels.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from sympy import Add, Expr, Mul, S
+
+from symderive.calculus.chain import outside_axes, pull_back, push_forward
+from symderive.calculus.simplify import Simplified, Simplifier
+from symderive.errors import ModelError
+from symderive.language.indices import (
+    EXAMPLES,
+    Delta,
+    Entry,
+    Index,
+    Leaf,
+    axes,
+    entry_of,
+    length,
+    memoised,
+    mentions,
+    parts,
+    substitute,
+)
+from symderive.language.model import Quantity
+
+Graph = Mapping[Quantity, Expr]
+
+MAX_WRITTEN_IN = 150  # the length of the longest gradient that is tried inside another
+MAX_LENGTH = 20_000
+
+
+def upstream(graph: Graph, *ends: Quantity) -> set[Quantity]:
+    """The ends, and every quantity that they are computed from."""
+    found = set(ends)
+    for quantity in reversed(list(graph)):
+        if quantity in found:
+            found |= mentions(graph[quantity])
+    return found
+
+
+def downstream(graph: Graph, starts: Iterable[Quantity]) -> set[Quantity]:
+    """The starts, and every quantity that is computed from them."""
+    found = set(starts)
+    for quantity, expr in graph.items():
+        if not found.isdisjoint(mentions(expr)):
+            found.add(quantity)
+    return found
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """How the gradient with respect to one quantity was found."""
+
+    quantity: Quantity
+    users: tuple[Quantity, ...]  # the definitions that use the quantity
+    written_in: tuple[Quantity, ...]  # the earlier gradients that were replaced by their formulas
+    simplified: Simplified
+
+    @property
+    def expr(self) -> Expr:
+        return self.simplified.expr
+
+
+class Sweep:
+    """The gradients of the sum of `loss`'s entries with respect to `sources` and all that lies on the way."""
+
+    def __init__(
+        self, graph: Graph, loss: Quantity, sources: Collection[Quantity], *, for_code: bool = False
+    ):
+        self.graph = dict(graph)  # the definitions, then each gradient under its adjoint's name
+        self.loss = loss
+        self.simplify = Simplifier(self.graph)
+        self.gradients: dict[Quantity, Gradient] = {}
+        active = (downstream(graph, sources) & upstream(graph, loss)) | set(sources)
+        shares: dict[Quantity, dict[Quantity, Expr]] = defaultdict(dict)
+        for quantity in [
+            *(q for q in reversed(list(graph)) if q in active),
+            *(q for q in sources if q not in graph),
+        ]:
+            if quantity != loss:
+                self._gather(quantity, shares[quantity], cancel=quantity in graph or not for_code)
+            if quantity in graph:
+                _limit(graph[quantity], quantity)
+                for used, share in pull_back(
+                    quantity, graph[quantity], self.adjoint(quantity), active
+                ).items():
+                    shares[used][quantity] = share
+
+    def adjoint(self, quantity: Quantity) -> Expr:
+        """∂loss/∂quantity, by name."""
+        return S.One if quantity == self.loss else Entry(quantity.adjoint)
+
+    def formula(self, adjoint: Quantity) -> Expr:
+        """A gradient's formula, followed through any gradients that it merely repeats."""
+        expr = self.graph[adjoint]
+        return self._written_in(expr, self._adjoints_in(expr)) if isinstance(expr, Entry) else expr
+
+    def _gather(self, quantity: Quantity, shares: Mapping[Quantity, Expr], cancel: bool) -> None:
+        chained = _limit(Add(*shares.values()), quantity)
+        written_in = [adjoint for adjoint in self._adjoints_in(chained) if self._is_trivial(adjoint)]
+        best = self.simplify(self._written_in(chained, written_in))
+        while cancel and (better := next(self._cancellations(best.expr), None)):
+            adjoints, simplified = better
+            written_in += adjoints
+            best = simplified if simplified.facts or not best.facts else best._replace(expr=simplified.expr)
+        self.gradients[quantity] = Gradient(quantity, tuple(reversed(list(shares))), tuple(written_in), best)
+        self.graph[quantity.adjoint] = best.expr
+
+    def _cancellations(self, expr: Expr) -> Iterator[tuple[list[Quantity], Simplified]]:
+        """Ways to write gradients into `expr` that come out with fewer symbols than went in."""
+        earlier = [q for q in self._adjoints_in(expr) if length(self.formula(q)) <= MAX_WRITTEN_IN]
+        # Those that no other is written in go first: the slopes of a mean and a variance, say.
+        inner = {used for adjoint in earlier for used in mentions(self.formula(adjoint))}
+        outer = [adjoint for adjoint in earlier if adjoint not in inner]
+        for choice in dict.fromkeys([tuple(outer), tuple(earlier), *((adjoint,) for adjoint in earlier[:4])]):
+            if choice:
+                simplified = self.simplify(self._written_in(expr, choice))
+                if _symbols(simplified.expr) < _symbols(expr) + sum(
+                    _symbols(self.formula(q)) - 1 for q in choice
+                ):
+                    yield list(choice), simplified
+
+    def _written_in(self, expr: Expr, adjoints: Iterable[Quantity]) -> Expr:
+        return substitute(expr, {adjoint: self.formula(adjoint) for adjoint in adjoints})
+
+    def _is_trivial(self, adjoint: Quantity) -> bool:
+        expr = self.graph[adjoint]
+        return _symbols(expr) == 0 or (isinstance(expr, Entry) and expr.quantity.role != "adjoint")
+
+    @staticmethod
+    def _adjoints_in(expr: Expr) -> list[Quantity]:
+        return sorted((q for q in mentions(expr) if q.role == "adjoint"), key=lambda quantity: quantity.order)
+
+    def second_derivative(self, score: Quantity) -> Expr:
+        """∂(d_score)/∂score, at the score's standard indices and `outside_axes(score)`, with all in between moving.
+
+        Code's example axis is left out of the second set: an example's loss depends on its own score alone.
+        """
+        target = [
+            index
+            for index in outside_axes(score)
+            if not (isinstance(index, Index) and index.size == EXAMPLES)
+        ]
+        tangents = {score: Mul(*map(Delta, axes(score.shape), target))}
+        between = downstream(self.graph, [score]) & upstream(self.graph, score.adjoint)
+        for quantity, expr in self.graph.items():
+            if quantity in between and quantity != score:
+                moved = push_forward(expr, tangents, lambda entry: entry_of(tangents[entry.quantity], entry))
+                tangents[quantity] = self.simplify(_limit(moved, score)).expr
+        return tangents.get(score.adjoint, S.Zero)
+
+
+@memoised
+def _symbols(expr: Expr) -> int:
+    return 1 if isinstance(expr, Leaf) and not parts(expr) else sum(map(_symbols, parts(expr)))
+
+
+def _limit(expr: Expr, quantity: Quantity) -> Expr:
+    if length(expr) > MAX_LENGTH:
+        raise ModelError(
+            f"a derivative at '{quantity.name}' is beyond the limit of {MAX_LENGTH:,} symbols; "
+            "give names to the parts of the longest lines"
+        )
+    return expr

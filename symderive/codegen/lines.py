@@ -1,0 +1,161 @@
+"""From derived expressions to straight-line code: named functions are spelled safely, and nothing is done twice.
+
+This comes after differentiation, because the safe spellings have kinks that the functions themselves do not.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+from sympy import Expr, exp, log
+
+from symderive.calculus.names import Glossary, pattern
+from symderive.calculus.sweep import Graph
+from symderive.codegen.logarithms import LogCosh, LogSoftmax, LogSoftplus, fixed_value
+from symderive.language.functions import (
+    NAMES,
+    Abs,
+    Comparison,
+    GreaterEqual,
+    Less,
+    Log1p,
+    Maximum,
+    Relu,
+    Sigmoid,
+    Softplus,
+    Where,
+)
+from symderive.language.indices import (
+    EXAMPLES,
+    Entry,
+    Index,
+    Operator,
+    Sum,
+    free,
+    length,
+    mentions,
+    rename,
+    rewrite,
+    total,
+    with_parts,
+)
+from symderive.language.model import Quantity
+from symderive.language.operators import Inverse, LogSumExp, Max, Softmax
+
+LINEAR_BELOW = -37  # log softplus(u) = u to double precision
+
+
+class _Lines:
+    """Assignments in order, to which intermediate values can be added under names of their own."""
+
+    def __init__(self, unused: Callable[[str], str]) -> None:
+        self.graph: dict[Quantity, Expr] = {}
+        self.known = Glossary()
+        self.unused = unused
+
+    def named(self, expr: Expr, word: str, about: Expr) -> Expr:
+        """An entry that holds `expr`, called after the word and the one quantity that it is about."""
+        if (found := self.known.find(expr)) is not None:
+            return found
+        order = sorted(free(expr), key=lambda index: (index.size == EXAMPLES, index.label))
+        subjects = [quantity for quantity in mentions(about) if quantity.role != "const"]
+        name = self.unused(f"{word}_{subjects[0].name}" if len(subjects) == 1 else word)
+        quantity = Quantity(name, "defined", tuple(index.size for index in order), 9000 + len(self.graph))
+        self.graph[quantity] = rename(
+            expr, {index: Index(index.size, place) for place, index in enumerate(order)}
+        )
+        self.known.add(expr, Entry(quantity, order))
+        return Entry(quantity, order)
+
+
+def straight_line(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, Expr]:
+    """An equal graph in NumPy's own functions. `unused` hands out names for intermediate values."""
+    lines = _Lines(unused)
+    for quantity, expr in graph.items():
+        lines.graph[quantity] = rewrite(expr, lambda part: _spelled(part, lines))
+    return _without_repeats(lines.graph, unused)
+
+
+def _spelled(expr: Expr, lines: _Lines) -> Expr:
+    if isinstance(expr, Softmax | LogSoftmax | LogSumExp):
+        return _shifted(expr, lines)
+    if isinstance(expr, Inverse):
+        body, bound = expr.opened()
+        whole = lines.named(Inverse(body, bound, bound), "inv", body)
+        return rename(whole, dict(zip(bound, expr.at, strict=True)))
+    if not isinstance(expr, Relu | Sigmoid | Softplus | LogSoftplus | LogCosh):
+        return expr
+    (u,) = expr.args
+    if isinstance(expr, Relu):
+        return Maximum(u, 0)
+    if isinstance(expr, LogSoftplus):
+        return Where(Less(u, LINEAR_BELOW), u, log(_spelled(Softplus(Maximum(u, LINEAR_BELOW)), lines)))
+    size = Abs(-u if u.could_extract_minus_sign() else u)
+    if isinstance(expr, LogCosh):
+        return size + Log1p(exp(-2 * size)) - log(2)
+    tail = lines.named(exp(-size), "tail", u)  # at most 1, so it cannot overflow
+    if isinstance(expr, Softplus):
+        return Maximum(u, 0) + Log1p(tail)
+    return Maximum(tail, GreaterEqual(u, 0)) / (1 + tail)  # the numerator is 1 for u ≥ 0, else exp(u)
+
+
+def _shifted(operator: Operator, lines: _Lines) -> Expr:
+    """Subtract the maximum, so that no exponential overflows and their sum is at least 1."""
+    body, bound = operator.opened()
+    top = lines.named(Max(body, bound), "max", body)
+    shifted = lines.named(body - top, "shifted", body)
+    powers = lines.named(exp(shifted), "exp", body)
+    summed = lines.named(total(powers, *bound), "sum_exp", body)
+    if isinstance(operator, LogSumExp):
+        return top + log(summed)
+    entry = powers / summed if isinstance(operator, Softmax) else shifted - log(summed)
+    return rename(entry, dict(zip(bound, operator.at, strict=True)))
+
+
+def _without_repeats(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, Expr]:
+    counts: Counter[Expr] = Counter()
+    for expr in graph.values():
+        counts.update(_first_sightings(expr, counts))
+    lines = _Lines(unused)
+
+    def shared(part: Expr) -> Expr:
+        if (found := lines.known.find(part)) is not None:
+            return found
+        inner = with_parts(part, shared)
+        if not _is_costly(part) or counts[pattern(part)[0]] < 2:
+            return inner
+        word = (
+            "sum"
+            if isinstance(part, Sum)
+            else "mask"
+            if isinstance(part, Comparison)
+            else NAMES.get(type(part), "term")
+        )
+        entry = lines.named(inner, word, part)
+        lines.known.add(part, entry)
+        return entry
+
+    for quantity, expr in graph.items():
+        found = lines.known.find(expr)
+        lines.graph[quantity] = with_parts(expr, shared) if found is None else found
+        if _is_costly(expr):
+            lines.known.add(expr, Entry(quantity))
+    return lines.graph
+
+
+def _is_costly(expr: Expr) -> bool:
+    least = 4 if expr.is_Add or expr.is_Mul else 3 if expr.is_Pow else 2
+    return length(expr) >= least and fixed_value(expr) is None and not (expr.is_Pow and expr.exp == -1)
+
+
+def _first_sightings(expr: Expr, seen: Counter[Expr]) -> Iterator[Expr]:
+    """The pattern of each costly part. Inside one that was seen before there is nothing new to count."""
+    if _is_costly(expr):
+        form = pattern(expr)[0]
+        repeated = form in seen
+        yield form
+        if repeated:
+            return
+    for part in (expr.opened()[0],) if isinstance(expr, Operator) else expr.args:
+        yield from _first_sightings(part, seen)

@@ -1,0 +1,189 @@
+"""Logarithms of positive quantities, in forms that stay accurate when the quantity itself underflows."""
+
+from __future__ import annotations
+
+from math import comb
+
+from sympy import Add, Expr, Mul, S, cosh, exp, log, tanh
+
+from symderive.calculus.normal import breadth, expand, powers, product
+from symderive.language.functions import Equal, Function, Greater, Sigmoid, Softplus, Where
+from symderive.language.indices import (
+    Delta,
+    Entry,
+    Index,
+    Operator,
+    Size,
+    Sum,
+    fingerprint,
+    leaves,
+    memoised,
+    total,
+)
+from symderive.language.lowering import constant_value
+from symderive.language.operators import LogSumExp, Softmax
+
+SATURATING = (exp, cosh, tanh, Sigmoid, Softplus, Softmax)  # whose values reach 0, 1 or ∞ in floating point
+MAX_DEGREE = 8
+
+
+class LogSoftmax(Operator):
+    """u_i − logsumexp(u)."""
+
+    __slots__ = ()
+
+    def meaning(self) -> Expr:
+        return self.body_at(*self.at) - LogSumExp.stored(self.body, self.bound)
+
+    def slope(self, *at: Index) -> Expr:
+        return Delta(*self.at, *at) - Softmax.stored(self.body, self.bound, at)
+
+
+class LogSoftplus(Function):
+    def meaning(self) -> Expr:
+        return log(Softplus(self.args[0]))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return exp(-Softplus(-self.args[0]) - self)
+
+
+class LogCosh(Function):
+    def meaning(self) -> Expr:
+        return log(cosh(self.args[0]))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return tanh(self.args[0])
+
+
+def fixed_value(expr: Expr) -> Expr | None:
+    """The value of an expression in numbers and constants, with every size taken as large."""
+    return constant_value(expr.xreplace({leaf: S(1000) for leaf in leaves(expr) if isinstance(leaf, Size)}))
+
+
+@memoised
+def logarithm(expr: Expr) -> Expr | None:
+    """log(expr), if the form of `expr` shows that it is positive."""
+    if (value := fixed_value(expr)) is not None:
+        return log(expr) if value > 0 else None
+    if isinstance(expr, Entry):
+        return log(expr) if expr.quantity.domain and expr.quantity.domain.positive else None
+    if isinstance(expr, Softmax):
+        return LogSoftmax.stored(expr.body, expr.bound, expr.at)
+    if isinstance(expr, Sum | Add) and (selected := _by_class(expr) or _by_case(expr)) is not None:
+        return selected
+    if isinstance(expr, Sum):
+        return _of_sum(expr)
+    if expr.is_Add:
+        return _of_positive_terms(expr) or _of_polynomial(expr)
+    if expr.is_Mul or expr.is_Pow:
+        known, rest = positive_part(expr)
+        return known if rest == 1 else None
+    if isinstance(expr, Where):
+        return _choice(*expr.args)
+    rules = {exp: lambda u: u, Sigmoid: lambda u: -Softplus(-u), Softplus: LogSoftplus, cosh: LogCosh}
+    return rules[type(expr)](*expr.args) if type(expr) in rules else None
+
+
+def positive_part(expr: Expr) -> tuple[Expr, Expr]:
+    """(u, r) such that expr = exp(u) r, where r holds the factors that are not known to be positive."""
+    if not (expr.is_Mul or expr.is_Pow):
+        known = logarithm(expr)
+        return (S.Zero, expr) if known is None else (known, S.One)
+    coefficient, bases = powers(expr)
+    logs, rest = [], {}
+    for base, exponent in bases.items():
+        if (known := logarithm(base)) is None and exponent.is_Integer and base.is_Add:
+            known = logarithm(-base)
+            coefficient *= 1 if known is None else (-1) ** exponent
+        if known is None:
+            rest[base] = exponent
+        else:
+            logs.append(exponent * known)
+    return Add(log(abs(coefficient)), *logs), product(coefficient / abs(coefficient), rest)
+
+
+def _choice(condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:
+    first, second = logarithm(then), logarithm(otherwise)
+    return None if first is None or second is None else Where(condition, first, second)
+
+
+def _values(factor: Expr) -> tuple[int, ...]:
+    return factor.quantity.domain.values if isinstance(factor, Entry) and factor.quantity.domain else ()
+
+
+def _by_case(expr: Expr) -> Expr | None:
+    """A target with two values is one or the other: y p + (1 − y)(1 − p) is p or 1 − p."""
+    target = next((leaf for leaf in leaves(expr) if _values(leaf)), None)
+    if target is None:
+        return None
+    low, high = _values(target)
+    return _choice(Equal(target, high), expr.xreplace({target: S(high)}), expr.xreplace({target: S(low)}))
+
+
+def _by_class(expr: Expr) -> Expr | None:
+    """f(Σ y_k p_k) = Σ y_k f(p_k) for a one-hot y."""
+    for operator in leaves(expr):
+        if isinstance(operator, Sum):
+            body, (index,) = operator.opened({i for leaf in leaves(expr) for i in leaf.free})
+            for y in Mul.make_args(body):
+                if (
+                    _values(y)
+                    and y.quantity.domain.sums_to_one
+                    and y.at[-1] == index
+                    and y.at.count(index) == 1
+                ):
+                    picked = logarithm(expr.xreplace({operator: body / y}))
+                    return None if picked is None else total(y * picked, index)
+    return None
+
+
+def _of_sum(operator: Sum) -> Expr | None:
+    """log Σ w exp(u) = logsumexp(u + log w), where w may be a target that is sometimes 0."""
+    body, bound = operator.opened()
+    known, weight = positive_part(body)
+    if isinstance(weight, Entry) and weight.quantity.domain and weight.quantity.domain.nonnegative:
+        return LogSumExp(Where(Greater(weight, 0), known + log(weight), -S.Infinity), bound)
+    return LogSumExp(known, bound) if weight == 1 else None
+
+
+def _of_positive_terms(expr: Expr) -> Expr | None:
+    """log(eᵃ + eᵇ) = a + softplus(b − a)."""
+    terms = sorted(Add.make_args(expr), key=lambda term: (fixed_value(term) is None, fingerprint(term)))
+    return _added([logarithm(term) for term in terms])
+
+
+def _added(logs: list[Expr | None]) -> Expr | None:
+    result = logs[0]
+    for known in logs[1:]:
+        result = None if result is None or known is None else result + Softplus(known - result)
+    return result
+
+
+def _of_polynomial(expr: Expr) -> Expr | None:
+    """Write a polynomial in a probability p as Σ c_j pʲ (1 − p)ⁿ⁻ʲ. If no c_j is negative, nothing cancels."""
+    expr = expr.replace(tanh, lambda u: 2 * Sigmoid(2 * u) - 1)
+    candidates = sorted(expr.atoms(Sigmoid, Softmax), key=fingerprint)
+    if len(candidates) != 1 or breadth(expr) > 64:
+        return None
+    (p,) = candidates
+    plain = [S.Zero] * (MAX_DEGREE + 1)
+    for term in Add.make_args(expand(expr)):
+        degree = powers(term)[1].get(p, S.Zero)
+        if not (degree.is_Integer and 0 <= degree <= MAX_DEGREE) or (term / p**degree).has(p):
+            return None
+        plain[degree] += term / p**degree
+    n = max((degree for degree, coefficient in enumerate(plain) if coefficient != 0), default=0)
+    mixed = [Add(*(comb(n - i, j - i) * plain[i] for i in range(j + 1))) for j in range(n + 1)]
+    logs = {j: logarithm(coefficient) for j, coefficient in enumerate(mixed) if coefficient != 0}
+    if not logs or None in logs.values():
+        return None
+    return _added([known + j * logarithm(p) + (n - j) * _of_complement(p) for j, known in logs.items()])
+
+
+def _of_complement(p: Sigmoid | Softmax) -> Expr:
+    """log(1 − p). For a softmax, 1 − p is the share of all the other classes."""
+    if isinstance(p, Sigmoid):
+        return -Softplus(p.args[0])
+    body, bound = p.opened()
+    others = Where(Greater(Delta(*p.at, *bound), 0), -S.Infinity, body)
+    return LogSumExp(others, bound) - LogSumExp(body, bound)

@@ -1,0 +1,202 @@
+"""Printing index notation as vectorised NumPy: contractions become `@`, and broadcasting follows the indices."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from string import ascii_lowercase
+from typing import NamedTuple, Protocol
+
+import sympy
+from sympy import Expr, Mul
+
+from symderive.calculus.reading import Reading
+from symderive.language import formula as build
+from symderive.language.formula import ATOM, Formula
+from symderive.language.functions import FUNCTIONS, Where
+from symderive.language.indices import (
+    EXAMPLES,
+    Delta,
+    Entry,
+    Index,
+    Leaf,
+    Operator,
+    Subscript,
+    Sum,
+    free,
+    walk,
+)
+from symderive.language.model import Quantity
+from symderive.language.operators import Inverse, LogDet, Max
+
+Axes = tuple[Index, ...]
+
+
+class Spelling(Protocol):
+    """How sizes and modules are spelled, where the model has taken their usual names."""
+
+    def module(self, name: str) -> str: ...
+
+    def size(self, name: str) -> str: ...
+
+
+class Array(NamedTuple):
+    """The array whose entry at these subscripts is `expr`."""
+
+    expr: Expr
+    subscripts: tuple[Subscript, ...]
+
+
+@dataclass
+class NumPyPrinter(Reading):
+    """Prints expressions as arrays that broadcast to `axes`. Anything that it does not know is an error."""
+
+    rows_first: Collection[Quantity]  # the arguments, whose example axis comes first
+    spelling: Spelling
+    axes: Axes = ()
+
+    def doprint(self, item: Array | sympy.Symbol | str) -> str:
+        """The entry point for `lambdify`. Anything but an `Array` is code already."""
+        return str(self.array(*item) if isinstance(item, Array) else item)
+
+    def array(self, expr: Expr, subscripts: Sequence[Subscript]) -> Formula:
+        """Code for the array of exactly these axes."""
+        axes = tuple(index for index in subscripts if isinstance(index, Index))
+        code = replace(self, axes=axes).read(expr)
+        if free(expr) != set(axes):
+            code = self._np("full", self._shape(axes), _code(repr(float(expr))) if expr.is_Number else code)
+        return code if len(axes) == len(subscripts) else self._np("reshape", code, self._shape(subscripts))
+
+    def read(self, expr: Expr) -> Formula:
+        own = tuple(index for index in self.axes if index in free(expr))
+        if own and own != self.axes[-len(own) :]:
+            return self._placed(self.array(expr, own), own)
+        if isinstance(expr, Where) and expr.args[1:] == (1, 0):
+            return build.apply("*", _code("1.0"), self.read(expr.args[0]))
+        return super().read(expr)
+
+    def product(self, factors: Sequence[Expr]) -> Formula:
+        # After another factor, a condition multiplies as it is.
+        plain = [f.args[0] if isinstance(f, Where) and f.args[1:] == (1, 0) else f for f in factors[1:]]
+        return super().product([factors[0], *plain])
+
+    def call(self, function: str, *args: Formula) -> Formula:
+        module, name = str(FUNCTIONS[function].numeric).split(".")
+        return Formula(f"{self.spelling.module(module)}.{name}", args)
+
+    def constant(self, expr: Expr) -> Formula:
+        infinity = _code(f"{self.spelling.module('np')}.inf")
+        return {sympy.pi: _code(f"{self.spelling.module('np')}.pi"), -sympy.oo: build.apply("neg", infinity)}[
+            expr
+        ]
+
+    def size(self, name: str) -> Formula:
+        return _code(self.spelling.size(name))
+
+    def leaf(self, leaf: Leaf) -> Formula:
+        if isinstance(leaf, Entry):
+            return self._entry(leaf)
+        if isinstance(leaf, Delta):
+            return self._placed(self._np("eye", self.size(min(leaf.free).size)), self._among(leaf.free))
+        assert isinstance(leaf, Operator)
+        body, bound = leaf.opened(self.axes)
+        others = self._among(free(body))
+        if isinstance(leaf, Sum):
+            return self._placed(self._contracted(body, bound[0], others), others)
+        if isinstance(leaf, Max):
+            return self._placed(self._reduced("max", body, bound, others), others)
+        matrices = self.array(body, others + bound)
+        if isinstance(leaf, Inverse):
+            return self._placed(self._np("linalg.inv", matrices), others + leaf.at)
+        assert isinstance(leaf, LogDet)
+        return self._placed(_code(f"{self._np('linalg.slogdet', matrices)}.logabsdet"), others)
+
+    def _entry(self, entry: Entry) -> Formula:
+        code, at = _code(entry.quantity.name), self._layout(entry)
+        if 1 in at:
+            code = _code(f"{code}[{', '.join('0' if index == 1 else ':' for index in at)}]")
+        indices = tuple(index for index in at if isinstance(index, Index))
+        if len(set(indices)) < len(indices):
+            return self._placed(self._einsum([(code, indices)], self._among(indices)), self._among(indices))
+        return self._placed(code, indices)
+
+    def _layout(self, entry: Entry) -> tuple[Subscript, ...]:
+        return entry.at[-1:] + entry.at[:-1] if entry.quantity in self.rows_first else entry.at
+
+    def _contracted(self, body: Expr, index: Index, others: Axes) -> Formula:
+        factors = sorted(Mul.make_args(body), key=lambda factor: -len(free(factor)))
+        left = [factor for factor in factors if others[0] in free(factor)] if others else factors[:1]
+        right = [factor for factor in factors if factor not in left]
+        if right and len(others) <= 2 and free(Mul(*left)).isdisjoint(others[1:]):
+            if (
+                len(others) == 2
+            ):  # what varies with neither side multiplies the left, which is seldom the data
+                left += [factor for factor in right if others[1] not in free(factor)]
+                right = [factor for factor in right if factor not in left]
+            sides = (
+                self.array(Mul(*left), (*others[:1], index)),
+                self.array(Mul(*right), (index, *others[1:])),
+            )
+            return Formula("@", sides)
+        if free(factors[0]) == free(body):
+            return self._reduced("sum", body, (index,), others)
+        operands = [(factor, _in_memory_order(free(factor))) for factor in factors]
+        return self._einsum([(self.array(factor, axes), axes) for factor, axes in operands], others)
+
+    def _reduced(self, method: str, body: Expr, bound: Axes, others: Axes) -> Formula:
+        """`body.sum(axis=…)`, with the bound axes where the body's widest array has them."""
+        layouts = [
+            self._layout(part)
+            for part in walk(body)
+            if isinstance(part, Entry) and part.free == {*bound, *others}
+        ]
+        fitting = [
+            axes for axes in layouts if tuple(i for i in axes if i not in bound) == others and 1 not in axes
+        ]
+        axes = min(fitting, key=lambda found: found[0].size == EXAMPLES, default=bound + others)
+        places = tuple(axes.index(index) for index in bound)
+        option = f"axis={places[0] if len(places) == 1 else places}" if others else ""
+        return _code(f"{self.array(body, axes).within(ATOM)}.{method}({option})")
+
+    def _einsum(self, operands: Sequence[tuple[Formula, Axes]], result: Axes) -> Formula:
+        letters = dict(
+            zip(dict.fromkeys(i for _, axes in operands for i in axes), ascii_lowercase, strict=False)
+        )
+        *inputs, output = (
+            "".join(map(letters.__getitem__, axes)) for axes in (*(a for _, a in operands), result)
+        )
+        return self._np("einsum", _code(f'"{",".join(inputs)}->{output}"'), *(code for code, _ in operands))
+
+    def _placed(self, code: Formula, own: Sequence[Subscript]) -> Formula:
+        """Transpose an array with these axes, and pad it, so that it lines up with `self.axes`."""
+        order = self._among(own)
+        if order != tuple(own):
+            permutation = ", ".join(str(own.index(index)) for index in order)
+            turned = order == tuple(own)[::-1]
+            code = _code(
+                f"{code.within(ATOM)}.T" if turned else f"{code.within(ATOM)}.transpose({permutation})"
+            )
+        tail = self.axes[self.axes.index(order[0]) :] if order else ()
+        if tail != order:
+            code = _code(
+                f"{code.within(ATOM)}[{', '.join(':' if index in order else 'None' for index in tail)}]"
+            )
+        return code
+
+    def _among(self, indices: Collection[Subscript]) -> Axes:
+        return tuple(index for index in self.axes if index in indices)
+
+    def _shape(self, subscripts: Sequence[Subscript]) -> Formula:
+        sizes = [str(self.size(index.size)) if isinstance(index, Index) else "1" for index in subscripts]
+        return _code(sizes[0] if len(sizes) == 1 else f"({', '.join(sizes)})")
+
+    def _np(self, function: str, *args: Formula) -> Formula:
+        return Formula(f"{self.spelling.module('np')}.{function}", args)
+
+
+def _code(text: str) -> Formula:
+    return Formula("code", value=text)
+
+
+def _in_memory_order(indices: Collection[Index]) -> Axes:
+    return tuple(sorted(indices, key=lambda index: (index.size == EXAMPLES, index.label)))
