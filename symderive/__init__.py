@@ -10,15 +10,19 @@ if TYPE_CHECKING:
     from symderive.codegen.kernel import compile as compile
     from symderive.language.loading import load as load
     from symderive.language.loading import parse as parse
+    from symderive.training.fit import Fit as Fit
     from symderive.training.fitting import train as train
+    from symderive.training.saving import load_fit as load_fit
 
 # SymPy and NumPy take far longer to import than most commands take to run, so each name loads on first use.
 _HOMES = {
+    "Fit": "training.fit",
     "assert_gradient": "checking.blackbox",
     "check_gradient": "checking.blackbox",
     "compile": "codegen.kernel",
     "export": "codegen.export",
     "load": "language.loading",
+    "load_fit": "training.saving",
     "parse": "language.loading",
     "train": "training.fitting",
 }

@@ -7,6 +7,8 @@ import click
 
 from symderive.cli.export import export
 from symderive.cli.models import models
+from symderive.cli.predict import predict
+from symderive.cli.train import train
 from symderive.cli.verify import verify
 from symderive.errors import SymderiveError
 
@@ -43,6 +45,8 @@ def main() -> None:
 main.add_command(models)
 main.add_command(export)
 main.add_command(verify)
+main.add_command(train)
+main.add_command(predict)
 
 
 def run() -> None:

@@ -1,0 +1,170 @@
+"""`symderive train`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from symderive.cli.options import deliver, load_model, model_options, note
+from symderive.cli.table_options import check_destinations, column_names, table_options
+
+if TYPE_CHECKING:
+    from symderive.training.signature import Signature
+    from symderive.training.study import Plan
+    from symderive.training.tables.selection import Request
+    from symderive.training.tables.table import Table
+
+OPTIMIZERS = ["auto", "gd", "adam", "newton", "lbfgs", "exact"]
+
+
+@click.command(short_help="Fit a model to a table.")
+@click.argument("model")
+@click.argument("data", required=False)
+@click.option("--target", metavar="COL", multiple=True, help="The column to predict; A,B,C for a vector.")
+@click.option("--features", metavar="A,B", multiple=True, help="Use only these columns.")
+@click.option("--drop", metavar="A,B", multiple=True, help="Leave these columns out.")
+@click.option("--categories", metavar="A,B", multiple=True, help="Read these columns of codes as categories.")
+@click.option("--positive", metavar="LABEL", help="Which of two classes is the positive one.")
+@table_options
+@click.option("--split", metavar="A/B/C|none", default="70/15/15", help="Train/validation/test.  [70/15/15]")
+@click.option("--seed", type=int, default=0, help="For the split and the starting weights.  [0]")
+@click.option("--degree", metavar="3|0..9|1,3,9", help="Polynomial degree, or several to compare.")
+@click.option("--l2", metavar="0.01|0,0.01,1", help="Penalty on the weights, or several to compare.")
+@click.option("--no-standardize", is_flag=True, help="Penalise and descend on the raw weights.")
+@click.option(
+    "--optimizer",
+    type=click.Choice(OPTIMIZERS, case_sensitive=False),
+    metavar="NAME",
+    default="auto",
+    help=f"One of {', '.join(OPTIMIZERS)}.",
+)
+@click.option("--lr", type=float, help="Learning rate of gd or adam.")
+@click.option("--epochs", type=int, help="Passes of gd or adam; most steps of the others.")
+@click.option("--batch-size", type=int, help="Rows in a mini-batch of gd or adam.")
+@click.option("--momentum", type=float, default=0.0, help="Momentum of gd or adam.")
+@model_options
+@click.option("-o", "--output", metavar="FIT.json", help="Save the fit, for symderive predict.")
+@click.option("--plot", metavar="FILE", help="Plot the run, as .png, .svg or .pdf.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
+def train(
+    model: str, data: str | None, output: str | None, plot: str | None, as_json: bool, **given: Any
+) -> None:
+    """Fit MODEL to DATA with its derived gradients, and score it on rows that it has not seen.
+
+    MODEL is a built-in's name or a path. DATA is a CSV or TSV file, or - for standard input. Without DATA, a
+    built-in uses a small example table.
+
+    \b
+      symderive train softmax
+      symderive train polynomial --plot degrees.png
+      symderive train logistic patients.csv --target outcome --l2 0,0.01,1 -o fit.json
+    """
+    from symderive.cli.train_progress import watching
+    from symderive.training.signature import signature_of
+    from symderive.training.study import run_study
+
+    if output == "-":
+        raise click.BadParameter("the report goes to standard output; give a file", param_hint="-o")
+    check_destinations([output, plot], [model, data])
+    if plot is not None:
+        from symderive.checking.plot import plot_format
+
+        plot_format(plot)
+    signature = signature_of(load_model(model, given["settings"], given["loss"]))
+    plan = _plan(model, given)
+    table, request = _table(model, signature, data, plan.request, given)
+    with watching(len(plan)) as watcher:
+        study = run_study(signature.model, table, replace(plan, request=request), watcher)
+
+    if output is not None:
+        from symderive.training.saving import dumps
+
+        deliver(dumps(study.fit), output)
+    if plot is not None:
+        from symderive.cli.train_plots import write_plot
+
+        write_plot(study, plot)
+        click.echo(f"Wrote {plot}", err=True)
+    if as_json:
+        from symderive.cli.train_json import show_json
+
+        show_json(study)
+    else:
+        from symderive.cli.train_report import show_report
+
+        show_report(study)
+    for message in study.fit.notes:
+        note(message)
+
+
+def _plan(model: str, given: dict[str, Any]) -> Plan:
+    from symderive.models import BUILTINS
+    from symderive.training.solving import Options
+    from symderive.training.splits import Shares
+    from symderive.training.study import Plan
+    from symderive.training.tables.selection import Request
+
+    degree = given["degree"]
+    if degree is None:
+        degree = (model in BUILTINS and BUILTINS[model].degree) or "1"
+    steps = {name: given[name] for name in ("optimizer", "lr", "epochs", "batch_size", "momentum", "seed")}
+    target, features, drop, categories = (
+        column_names(given[name]) for name in ("target", "features", "drop", "categories")
+    )
+    return Plan(
+        Request(target, features if given["features"] else None, drop, categories),
+        Options(standardize=not given["no_standardize"], **steps),
+        Shares.parse(given["split"]),
+        _degrees(degree),
+        (None,) if given["l2"] is None else _penalties(given["l2"]),
+        given["positive"],
+    )
+
+
+def _degrees(text: str) -> tuple[int, ...]:
+    from symderive.training.features import HIGHEST_DEGREE
+
+    degrees: set[int] = set()
+    for item in text.split(","):
+        ends = [end.strip() for end in item.split("..", 1)]
+        if not all(end.isdecimal() and len(end) < 20 for end in ends) or int(ends[0]) > int(ends[-1]):
+            raise click.BadParameter(f"expected 3, 0..9 or 1,3,9; found {text!r}", param_hint="--degree")
+        if int(ends[-1]) > HIGHEST_DEGREE:
+            raise click.BadParameter(f"the highest degree is {HIGHEST_DEGREE}", param_hint="--degree")
+        degrees.update(range(int(ends[0]), int(ends[-1]) + 1))
+    return tuple(sorted(degrees))
+
+
+def _penalties(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(sorted({float(item) for item in text.split(",")}))
+    except ValueError:
+        raise click.BadParameter(f"expected 0.01 or 0,0.01,1; found {text!r}", param_hint="--l2") from None
+
+
+def _table(
+    model: str, signature: Signature, data: str | None, request: Request, given: dict[str, Any]
+) -> tuple[Table, Request]:
+    """The user's table, or the built-in's example with its own target."""
+    from symderive.models import BUILTINS
+    from symderive.training.examples import example
+    from symderive.training.tables.reading import read_table
+    from symderive.training.tables.table import listing
+
+    if data is None:
+        if not (name := model in BUILTINS and BUILTINS[model].example):
+            raise click.UsageError(f"{model} has no example table. Give DATA and --target.")
+        table, target = example(name)
+        return table, replace(request, target=request.target or target)
+    as_text = request.categories + (request.target if signature.takes_labels(len(request.target)) else ())
+    table = read_table(data, encoding=given["encoding"], decimal=given["decimal"], as_text=as_text)
+    names = [column.name for column in table.columns]
+    if not request.target:
+        raise click.UsageError(
+            f"Name the column to predict with --target. {table.origin} has {listing(names, 20)}."
+        )
+    if len(given["target"]) == 1 and given["target"][0] in names:  # one name, even if it has a comma
+        return table, replace(request, target=given["target"])
+    return table, request

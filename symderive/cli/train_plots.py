@@ -1,0 +1,254 @@
+"""`symderive train --plot`: the panels that suit the run."""
+
+import io
+import math
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+from matplotlib import colormaps, rc_context
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from symderive.checking.plot import plot_format
+from symderive.files import write_atomically
+from symderive.training.features import Inputs
+from symderive.training.fit import Fit
+from symderive.training.study import Candidate, Part, Study
+from symderive.training.tables.table import Floats
+
+Panel = Callable[[Axes], None]
+
+MOST_POINTS = 2000  # of each part
+MOST_FITS = 10
+MOST_CLASSES = 20
+MARKERS = {"train": "o", "validation": "^", "test": "s"}
+COLOURS = {"train": "tab:blue", "validation": "tab:orange", "test": "tab:green"}
+
+
+def write_plot(study: Study, path: str) -> None:
+    """Users' names are drawn as they are, never as mathematics."""
+    style = {"text.parse_math": False, "axes.titlesize": 11, "legend.fontsize": 8}
+    with rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        image = io.BytesIO()
+        draw(study).savefig(image, format=plot_format(path), dpi=120)
+    write_atomically(path, image.getvalue())
+
+
+def draw(study: Study) -> Figure:
+    panels = _panels(study)
+    columns = len(panels) if len(panels) <= 3 else 2 if len(panels) == 4 else 3 if len(panels) <= 9 else 4
+    rows = math.ceil(len(panels) / columns)
+    size = 5.0 if rows == 1 else 3.8
+    figure = Figure(figsize=(max(size * columns, 7), 0.5 + 0.8 * size * rows), layout="constrained")
+    for position, panel in enumerate(panels, start=1):
+        panel(figure.add_subplot(rows, columns, position))
+    figure.suptitle(
+        _label(f"{study.fit.model.title or 'The model'}, fitted to {study.origin}", 90), wrap=True
+    )
+    return figure
+
+
+def _panels(study: Study) -> list[Panel]:
+    fit = study.fit
+    columns = 0 if fit.feature_map.categories else len(fit.feature_map.numbers)
+    has_classes = fit.signature.classifies and 0 < len(fit.target.classes) <= MOST_CLASSES
+    has_number = fit.signature.estimates and not fit.signature.classifies and fit.target.length == 1
+    picture = None
+    if columns == 1 and (has_number or has_classes):
+        picture = _fitted_curve if has_number else _class_curves
+    elif columns == 2 and has_classes:
+        picture = _regions
+    panels: list[Panel] = []
+    if picture:
+        panels += [partial(picture, study, candidate) for candidate in _some(study.candidates)]
+    elif has_classes:
+        panels.append(partial(_confusion, study))
+    elif fit.signature.estimates and not fit.signature.classifies:
+        panels.append(partial(_against_truth, study))
+    if len(study.candidates) > 1:
+        panels.append(partial(_comparison, study))
+    if len(fit.history) > 2 or not panels:
+        panels.append(partial(_loss_curve, fit))
+    return panels
+
+
+def _some(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Evenly spread, with the first, the last and the best."""
+    if len(candidates) <= MOST_FITS:
+        return list(candidates)
+    spread = np.linspace(0, len(candidates) - 1, MOST_FITS - 1).round()
+    return [one for i, one in enumerate(candidates) if i in spread or one.verdict == "best"]
+
+
+def _loss_curve(fit: Fit, axes: Axes) -> None:
+    axes.plot(fit.history, marker="." if len(fit.history) < 50 else "")
+    axes.set(
+        title="Loss curve", xlabel="epoch" if fit.optimizer in ("gd", "adam") else "step", ylabel="objective"
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _log_if_wide(axes, fit.history)
+
+
+def _comparison(study: Study, axes: Axes) -> None:
+    candidates = study.candidates
+    name = "rmse" if study.fit.signature.kernel.structure.least_squares else "loss"
+    name = name if name in study.metrics["train"].figures() else "loss"
+    errors = {
+        part: [one.metrics[part].figures()[name] for one in candidates] for part in ("train", "validation")
+    }
+    for part, values in errors.items():
+        axes.plot(values, marker=MARKERS[part], color=COLOURS[part], label=part)
+    axes.axvline([one.verdict for one in candidates].index("best"), color="grey", linestyle=":", label="best")
+    settings = [_settings(study, candidate) for candidate in candidates]
+    ticks = range(0, len(candidates), math.ceil(len(candidates) / 12))
+    labels = [", ".join(settings[i].values()) for i in ticks]
+    axes.set_xticks(ticks, labels, rotation=60 if sum(map(len, labels)) > 30 else 0)
+    axes.set(title="Training and validation error", xlabel=", ".join(settings[0]), ylabel=name)
+    _log_if_wide(axes, [*errors["train"], *errors["validation"]])
+    axes.legend()
+
+
+def _fitted_curve(study: Study, candidate: Candidate, axes: Axes) -> None:
+    for name, part in _samples(study):
+        style = {"marker": MARKERS[name], "color": COLOURS[name], "label": name}
+        axes.scatter(part.inputs.numbers[0], part.truth.y, s=_dot(study), alpha=0.8, linewidths=0, **style)
+    axes.margins(y=0.15)
+    axes.set_ylim(axes.get_ylim())  # a wild curve must not flatten the points
+    x = _span(study, 0, 0.0)
+    axes.plot(x, candidate.fit.outputs(Inputs(len(x), [x])), color="black", linewidth=1.5)
+    _describe(axes, study, candidate, "Fitted curve", study.fit.target.columns[0])
+
+
+def _class_curves(study: Study, candidate: Candidate, axes: Axes) -> None:
+    fit, x = candidate.fit, _span(study, 0, 0.05)
+    outputs, colours = fit.outputs(Inputs(len(x), [x])), _class_colours(fit)
+    chances = fit.signature.gives_probabilities
+    if chances or outputs.ndim == 2:
+        for curve, colour in zip(fit.by_class(outputs).T, colours, strict=True):
+            axes.plot(x, curve, color=colour)
+    else:
+        axes.plot(x, outputs, color="black")
+        axes.axhline(fit.signature.threshold, color="grey", linestyle=":")
+    low, high = axes.get_ylim()
+    training = dict(_samples(study))["train"]
+    for code, label in enumerate(fit.target.spellings):
+        at = training.inputs.numbers[0][training.truth.codes == code]
+        height = np.full(len(at), low - 0.04 * (high - low) * code)
+        axes.scatter(at, height, marker="|", color=colours[code], label=_label(label))
+    _describe(axes, study, candidate, "Fitted curves", "probability" if chances else "score")
+
+
+def _regions(study: Study, candidate: Candidate, axes: Axes) -> None:
+    fit, colours = candidate.fit, _class_colours(candidate.fit)
+    x, y = _span(study, 0, 0.05), _span(study, 1, 0.05)
+    grid = [values.ravel() for values in np.meshgrid(x, y)]
+    chosen = fit.choose(fit.outputs(Inputs(len(grid[0]), grid))).reshape(len(y), len(x))
+    axes.imshow(
+        chosen,
+        ListedColormap(0.75 + 0.25 * colours),
+        vmin=-0.5,
+        vmax=len(colours) - 0.5,
+        extent=(x[0], x[-1], y[0], y[-1]),
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+    )
+    for label, colour in zip(fit.target.spellings, colours, strict=True):
+        axes.scatter([], [], color=colour, label=_label(label))
+    for name, part in _samples(study):
+        first, second = part.inputs.numbers
+        axes.scatter(
+            first, second, _dot(study), colours[part.truth.codes], marker=MARKERS[name], linewidths=0
+        )
+        if len(study.parts) > 1:
+            axes.scatter([], [], 16, "grey", marker=MARKERS[name], label=name)
+    _describe(axes, study, candidate, "Decision regions", fit.feature_map.numbers[1])
+
+
+def _against_truth(study: Study, axes: Axes) -> None:
+    for name, part in _samples(study):
+        style = {"marker": MARKERS[name], "color": COLOURS[name], "label": name}
+        axes.scatter(
+            part.truth.y, study.fit.outputs(part.inputs), s=_dot(study), alpha=0.7, linewidths=0, **style
+        )
+    ends = axes.get_xlim()
+    axes.plot(ends, ends, color="black", linewidth=1, scalex=False, scaley=False)
+    axes.set(
+        title="Predicted against true",
+        xlabel=_label(", ".join(study.fit.target.columns)),
+        ylabel="prediction",
+    )
+    axes.legend()
+
+
+def _confusion(study: Study, axes: Axes) -> None:
+    part, measured = list(study.metrics.items())[-1]
+    counts, names = np.asarray(measured.confusion), [_label(name, 16) for name in study.fit.target.spellings]
+    axes.imshow(counts, "Blues", vmin=0)
+    for (row, column), count in np.ndenumerate(counts):
+        colour = "white" if count > counts.max() / 2 else "black"
+        axes.text(
+            column, row, str(count), color=colour, ha="center", va="center", size=min(11, 90 / len(names))
+        )
+    axes.set_xticks(range(len(names)), names, rotation=60 if sum(map(len, names)) > 30 else 0)
+    axes.set_yticks(range(len(names)), names)
+    axes.set(title=f"Confusion matrix of the {part} rows", xlabel="predicted", ylabel="true")
+
+
+def _describe(axes: Axes, study: Study, candidate: Candidate, title: str, ylabel: str) -> None:
+    if len(study.candidates) > 1:
+        title = ", ".join(map(" ".join, _settings(study, candidate).items()))
+        title += f": {candidate.verdict}" if candidate.verdict else ""
+        axes.title.set_fontweight("bold" if candidate.verdict == "best" else "normal")
+    axes.title.set_text(title)
+    axes.set(xlabel=_label(study.fit.feature_map.numbers[0]), ylabel=_label(ylabel))
+    if candidate is study.candidates[0]:
+        axes.legend()
+
+
+def _settings(study: Study, candidate: Candidate) -> dict[str, str]:
+    """The settings that are being compared."""
+    degrees = len({one.fit.degree for one in study.candidates})
+    degree = {"degree": str(candidate.fit.degree)} if degrees > 1 else {}
+    return degree | ({"l2": f"{candidate.fit.l2:g}"} if len(study.candidates) > degrees else {})
+
+
+def _samples(study: Study) -> Iterator[tuple[str, Part]]:
+    for name, part in study.parts.items():
+        rows = np.random.default_rng(0).permutation(part.inputs.rows)[:MOST_POINTS]
+        yield name, Part(part.inputs.take(rows), part.truth.take(rows))
+
+
+def _dot(study: Study) -> float:
+    """The area of a point: smaller where there are many."""
+    return float(np.clip(300 / math.sqrt(min(study.rows["train"], MOST_POINTS)), 6, 30))
+
+
+def _span(study: Study, column: int, margin: float) -> Floats:
+    values = np.concatenate([part.inputs.numbers[column] for part in study.parts.values()])
+    pad = margin * np.ptp(values) if np.ptp(values) else max(abs(values[0]), 1) / 2
+    return np.linspace(values.min() - pad, values.max() + pad, 400)
+
+
+def _class_colours(fit: Fit) -> Floats:
+    count = len(fit.target.classes)
+    return np.asarray(colormaps["tab10" if count <= 10 else "tab20"](np.arange(count)))[:, :3]
+
+
+def _log_if_wide(axes: Axes, values: Sequence[float]) -> None:
+    if max(values) > 20 * min(values) > 0:
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+
+
+def _label(text: str, width: int = 40) -> str:
+    """A legend hides a label that starts with an underscore."""
+    text = "".join(letter for letter in text if letter.isprintable())
+    text = text if len(text) <= width else text[: width - 1] + "…"
+    return f" {text}" if text.startswith("_") else text

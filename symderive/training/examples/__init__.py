@@ -1,0 +1,86 @@
+"""The tables that `train` uses when it is given none: iris, and others drawn from a fixed seed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from symderive.training.tables.reading import read_table
+from symderive.training.tables.table import Table
+
+Drawn = dict[str, Any]
+
+
+class Example(NamedTuple):
+    table: Table
+    target: tuple[str, ...]
+
+
+def example(name: str) -> Example:
+    """The example table that a built-in's row names."""
+    if name == "iris":
+        table = read_table(Path(__file__).with_name("iris.csv"))
+        return Example(replace(table, origin="iris (Anderson 1935, Fisher 1936)"), ("species",))
+    draw, target = _GENERATORS[name]
+    return Example(Table.of(draw(np.random.default_rng(0)), f"made-up data ({draw.__doc__})"), target)
+
+
+def _plane(rng: Generator) -> Drawn:
+    """y = 1 + 2 x1 − 3 x2 + noise"""
+    x1, x2 = rng.uniform(-2, 2, (2, 200))
+    return {"x1": x1, "x2": x2, "y": 1 + 2 * x1 - 3 * x2 + rng.normal(0, 0.5, 200)}
+
+
+def _curve(rng: Generator) -> Drawn:
+    """y = sin 2πx + noise"""
+    x = np.linspace(0, 1, 20)
+    return {"x": x, "y": np.sin(2 * np.pi * x) + rng.normal(0, 0.25, 20)}
+
+
+def _clouds(rng: Generator, no: int, yes: int) -> Drawn:
+    label = np.repeat(["no", "yes"], [no, yes])
+    x1, x2 = rng.normal(size=(2, no + yes)) + np.outer([2, 1.5], label == "yes")
+    return {"x1": x1, "x2": x2, "label": label}
+
+
+def _two_classes(rng: Generator) -> Drawn:
+    """two clouds that overlap"""
+    return _clouds(rng, 100, 100)
+
+
+def _imbalanced(rng: Generator) -> Drawn:
+    """two clouds, one of them rare"""
+    return _clouds(rng, 540, 60)
+
+
+def _counts(rng: Generator) -> Drawn:
+    """counts with mean exp(0.5 + 0.8 x)"""
+    x = rng.uniform(0, 3, 200)
+    return {"x": x, "count": rng.poisson(np.exp(0.5 + 0.8 * x))}
+
+
+def _outliers(rng: Generator) -> Drawn:
+    """y = 1 + 2 x + noise, with outliers"""
+    x = rng.uniform(0, 10, 120)
+    return {"x": x, "y": 1 + 2 * x + rng.normal(0, 0.7, 120) + 15 * (rng.random(120) < 0.1)}
+
+
+def _teacher(rng: Generator) -> Drawn:
+    """a teacher's probabilities"""
+    x = rng.normal(size=(2, 300))
+    odds = np.exp(np.array([[2, 0], [-1, 1.7], [-1, -1.7]]) @ x + rng.normal(0, 0.3, (3, 300)))
+    return {"x1": x[0], "x2": x[1], **dict(zip(("cat", "dog", "fox"), odds / odds.sum(axis=0), strict=True))}
+
+
+_GENERATORS: dict[str, tuple[Callable[[Generator], Drawn], tuple[str, ...]]] = {
+    "plane": (_plane, ("y",)),
+    "curve": (_curve, ("y",)),
+    "two_classes": (_two_classes, ("label",)),
+    "imbalanced": (_imbalanced, ("label",)),
+    "counts": (_counts, ("count",)),
+    "outliers": (_outliers, ("y",)),
+    "teacher": (_teacher, ("cat", "dog", "fox")),
+}

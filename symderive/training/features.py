@@ -1,0 +1,146 @@
+"""From a table's columns to a model's input vector: monomials of the numbers, then category indicators."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from symderive.calculus.structure import Layer
+from symderive.errors import DataError
+from symderive.training.basis import Basis, Exact, count_terms
+from symderive.training.tables.labels import match_labels
+from symderive.training.tables.table import Floats, Indices, Mask, Table
+
+HIGHEST_DEGREE = 50
+# How far powers and categories may enlarge a table.
+MOST_FEATURES = 10_000
+MOST_CELLS = 1 << 28  # 2 GiB
+
+
+@dataclass(frozen=True)
+class Category:
+    """A column of labels. Each level has an indicator, but for a baseline that the bias stands for."""
+
+    name: str
+    levels: tuple[str, ...]
+    has_baseline: bool  # the first level
+
+    @property
+    def indicated(self) -> range:
+        return range(self.has_baseline, len(self.levels))
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The feature columns of some rows: numbers, and the level of each category (−1 if it has none)."""
+
+    rows: int
+    numbers: Sequence[Floats]
+    levels: Sequence[Indices] = ()
+
+    def take(self, rows: Indices | slice) -> "Inputs":
+        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
+        return Inputs(count, [x[rows] for x in self.numbers], [codes[rows] for codes in self.levels])
+
+    def usable(self) -> Mask:
+        """The rows that have every value."""
+        usable = np.ones(self.rows, bool)
+        for present in (*map(np.isfinite, self.numbers), *(codes >= 0 for codes in self.levels)):
+            usable &= present
+        return usable
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    numbers: tuple[str, ...]
+    categories: tuple[Category, ...]
+    basis: Basis
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that are read."""
+        return (*self.numbers, *(category.name for category in self.categories))
+
+    @property
+    def names(self) -> list[str]:
+        """The entries of the input vector."""
+        indicators = [f"{one.name}={one.levels[i]}" for one in self.categories for i in one.indicated]
+        return self.basis.names(self.numbers) + indicators
+
+    def __len__(self) -> int:
+        indicators = sum(len(category.indicated) for category in self.categories)
+        return count_terms(len(self.numbers), self.basis.degree) + indicators
+
+    def read(self, table: Table) -> Inputs:
+        """Find the columns by name."""
+        columns = table.find(self.columns)
+        numbers, labels = columns[: len(self.numbers)], columns[len(self.numbers) :]
+        levels = [match_labels(c.text(), one.levels) for c, one in zip(labels, self.categories, strict=True)]
+        return Inputs(len(table), [column.numbers for column in numbers], levels)
+
+    def matrix(self, inputs: Inputs) -> Floats:
+        """The input vectors, (N, D)."""
+        features = np.zeros((len(self), inputs.rows))
+        self.basis.fill(features, inputs.numbers)
+        at = len(self.basis.terms)
+        for category, codes in zip(self.categories, inputs.levels, strict=True):
+            rows = np.flatnonzero(codes >= category.indicated.start)
+            features[at + codes[rows] - category.indicated.start, rows] = 1
+            at += len(category.indicated)
+        return features.T
+
+    def raw_params(
+        self, layers: Sequence[Layer], params: Mapping[str, Floats], remainder: Mapping[str, Floats] | None
+    ) -> dict[str, Floats]:
+        """The parameters of the same function in the raw monomials: converted exactly, then rounded."""
+        if self.basis.is_raw:
+            return dict(params)
+        names = {quantity.name for layer in layers for quantity in (layer.weight, layer.bias) if quantity}
+        exact = {name: _exact(params[name], remainder[name] if remainder else 0.0) for name in names}
+        for layer in layers:
+            weights = np.moveaxis(exact[layer.weight.name], layer.axis, 0)[: len(self.basis.terms)]
+            weights[...], constant = self.basis.expand(weights)
+            if layer.bias:
+                exact[layer.bias.name] += constant.reshape(exact[layer.bias.name].shape)
+        return {name: _rounded(exact[name]) if name in exact else value for name, value in params.items()}
+
+
+def _exact(value: Floats, remainder: Floats | float) -> Exact:
+    return np.asarray(np.frompyfunc(lambda a, b: Fraction(a) + Fraction(b), 2, 1)(value, remainder), object)
+
+
+def _rounded(exact: Exact) -> Floats:
+    def nearest(value: Fraction) -> float:
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf if value > 0 else -math.inf
+
+    return np.array([nearest(value) for value in exact.flat]).reshape(exact.shape)
+
+
+def check_size(rows: int, numbers: int, categories: Sequence[Category], degree: int) -> None:
+    """Refuse a feature map that would exhaust memory, before any of it is made."""
+    if (
+        isinstance(degree, bool)
+        or not isinstance(degree, int | np.integer)
+        or not 0 <= degree <= HIGHEST_DEGREE
+    ):
+        raise DataError(f"the degree must be a whole number from 0 to {HIGHEST_DEGREE}, not {degree!r}")
+    room = max(min(MOST_FEATURES, MOST_CELLS // max(rows, 1)), 2 * (numbers + len(categories)))
+    limit = f"more than the {room:,} that memory allows for {rows:,} rows"
+    indicators = sum(len(category.indicated) for category in categories)
+    if numbers + indicators > room:
+        widest = max(categories, key=lambda category: len(category.levels))
+        raise DataError(
+            f"column {widest.name!r} has {len(widest.levels):,} categories, which makes "
+            f"{numbers + indicators:,} features: {limit}. Leave it out with --drop."
+        )
+    if (features := count_terms(numbers, degree) + indicators) > room:
+        highest = max(n for n in range(degree) if count_terms(numbers, n) + indicators <= room)
+        raise DataError(
+            f"degree {degree} on {numbers:,} columns makes {features:,} features: {limit}. "
+            f"Use --degree {highest} or lower, or choose fewer columns with --features."
+        )

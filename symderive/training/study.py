@@ -1,0 +1,178 @@
+"""From a table to a fit that was chosen on validation rows and scored once on test rows."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from symderive.errors import DataError, SymderiveError
+from symderive.language.model import Model
+from symderive.training.features import Inputs, check_size
+from symderive.training.fit import Fit
+from symderive.training.fitting import Columns, fit_features
+from symderive.training.metrics import Metrics, measure
+from symderive.training.signature import Signature, signature_of
+from symderive.training.solving import Options
+from symderive.training.splits import Shares, split
+from symderive.training.tables.selection import Request, Selection, select
+from symderive.training.tables.table import Indices, Table, counted, listing
+from symderive.training.targets import Encoded, Label, encode_columns
+
+# (the candidate's place, step, steps if they are known, objective)
+Watcher = Callable[[int, int, int | None, float], None]
+
+# A candidate is marked only if its validation loss is worse than the best by this share.
+_CLEARLY_WORSE = 0.25
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to try. Every degree is tried with every penalty."""
+
+    request: Request
+    options: Options = field(default_factory=Options)
+    shares: Shares = field(default_factory=Shares)
+    degrees: tuple[int, ...] = (1,)
+    penalties: tuple[float | None, ...] = (None,)
+    positive: Label | None = None
+
+    def __post_init__(self) -> None:
+        for l2 in self.penalties:
+            replace(self.options, l2=l2)  # validates itself
+        if len(self) > 1 and not self.shares.validation:
+            raise SymderiveError(
+                f"comparing {len(self)} candidates needs validation rows, and this --split has none. "
+                "Give one --degree and one --l2, or a split such as 80/20/0."
+            )
+
+    def __len__(self) -> int:
+        return len(self.degrees) * len(self.penalties)
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The rows of one part of the split that can be scored."""
+
+    inputs: Inputs
+    truth: Encoded
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    fit: Fit
+    metrics: Mapping[str, Metrics]  # on the training rows and any validation rows
+    verdict: str = ""  # "best", "underfits", "overfits", or none where it is close to the best
+
+    def loss(self, part: str) -> float:
+        loss = self.metrics[part].loss
+        return math.inf if math.isnan(loss) else loss
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    origin: str
+    fit: Fit
+    rows: Mapping[str, int]  # of each part, and dropped
+    parts: Mapping[str, Part]  # those that have rows
+    metrics: Mapping[str, Metrics]
+    candidates: Sequence[Candidate]
+
+
+def prepare(
+    signature: Signature, table: Table, request: Request, positive: Label | None = None
+) -> tuple[Selection, Encoded]:
+    """The columns and rows that are used, and the target of those rows."""
+    selection = select(table, request, labels=signature.takes_labels(len(request.target)))
+    return selection, encode_columns(signature, table, selection.targets, selection.rows, positive)
+
+
+def run_study(model: Model, table: Table, plan: Plan, watcher: Watcher | None = None) -> Study:
+    """Levels, centres and scales come from the training rows alone."""
+    signature = signature_of(model)
+    selection, truth = prepare(signature, table, plan.request, plan.positive)
+    places = split(len(selection.rows), plan.shares, plan.options.seed, truth.codes)
+    notes = [*selection.notes, *_rare_classes(truth, places)]
+
+    columns = Columns.learn(signature, selection, selection.rows[places["train"]])
+    check_size(len(places["train"]), len(columns.numbers), columns.categories, max(plan.degrees))
+    usable = columns.inputs.usable()[selection.rows]
+    parts = {}
+    for name, rows in places.items():
+        if unseen := np.count_nonzero(~usable[rows]):
+            notes.append(
+                f"Could not score {counted(int(unseen), f'{name} row')}: training never saw the category."
+            )
+        if len(scored := rows[usable[rows]]):
+            parts[name] = Part(columns.inputs.take(selection.rows[scored]), truth.take(scored))
+    if len(plan) > 1 and "validation" not in parts:
+        raise DataError(
+            f"{counted(len(selection.rows), 'row')} leave none to compare candidates on. "
+            "Give one --degree and one --l2, or a larger validation share in --split."
+        )
+
+    candidates = _judged(list(_candidates(signature, columns, parts, plan, watcher)))
+    best = next(candidate for candidate in candidates if candidate.verdict == "best")
+    metrics = dict(best.metrics)
+    if "test" in parts:
+        metrics["test"] = measure(best.fit, parts["test"].inputs, parts["test"].truth)
+    counts = {name: len(rows) for name, rows in places.items()} | {"dropped": selection.dropped}
+    fit = replace(best.fit, notes=(*notes, *best.fit.notes))
+    return Study(table.origin, fit, counts, parts, metrics, candidates)
+
+
+def _rare_classes(truth: Encoded, places: Mapping[str, Indices]) -> list[str]:
+    if truth.codes is None:
+        return []
+    names = truth.target.spellings
+    counts = np.array(
+        [np.bincount(truth.codes[rows], minlength=len(names)) for rows in places.values() if len(rows)]
+    )
+    rare = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0))
+    named = listing(f"{names[i]!r} ({counted(int(counts[:, i].sum()), 'row')})" for i in rare)
+    return [f"Too rare to be in every part of the split: {named}. Training has every class."] if named else []
+
+
+def _candidates(
+    signature: Signature, columns: Columns, parts: Mapping[str, Part], plan: Plan, watcher: Watcher | None
+) -> Iterator[Candidate]:
+    training, seen = parts["train"], {name: part for name, part in parts.items() if name != "test"}
+    place = 0
+    for degree in plan.degrees:
+        features = None
+        for l2 in plan.penalties:
+            options = replace(plan.options, l2=l2)
+            # Unstandardised, the basis depends on whether there is a penalty.
+            if features is None or not options.standardize:
+                features = columns.features(signature, training.inputs, degree, options)
+            fit = fit_features(
+                signature, features, training.truth, options, watcher and partial(watcher, place)
+            )
+            yield Candidate(fit, {name: measure(fit, part.inputs, part.truth) for name, part in seen.items()})
+            place += 1
+
+
+def _judged(candidates: list[Candidate]) -> list[Candidate]:
+    """The best has the least validation loss; of those that tie to rounding, it is the simplest.
+
+    One that is clearly worse overfits if it is closer to the training rows than the best, and else underfits.
+    """
+    if len(candidates) == 1:
+        return [replace(candidates[0], verdict="best")]
+    least = min(candidate.loss("validation") for candidate in candidates)
+    rounding = 1e-9 * abs(least) + 1e-20 * max(abs(candidate.loss("train")) for candidate in candidates)
+    tied = [candidate for candidate in candidates if candidate.loss("validation") <= least + rounding]
+    best = min(tied, key=lambda candidate: (candidate.fit.degree, -candidate.fit.l2))
+
+    def verdict(candidate: Candidate) -> str:
+        if candidate is best:
+            return "best"
+        if candidate.loss("validation") <= least + rounding + _CLEARLY_WORSE * abs(least):
+            return ""
+        simpler = candidate.fit.degree <= best.fit.degree and candidate.fit.l2 >= best.fit.l2
+        richer = candidate.fit.degree >= best.fit.degree and candidate.fit.l2 <= best.fit.l2
+        closer = candidate.loss("train") < best.loss("train")
+        return "overfits" if richer or (closer and not simpler) else "underfits"
+
+    return [replace(candidate, verdict=verdict(candidate)) for candidate in candidates]

@@ -1,0 +1,223 @@
+"""From labels and numbers as people write them to the target that a model's domain asks for."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from symderive.codegen.domains import outside
+from symderive.errors import DataError
+from symderive.training.signature import Signature
+from symderive.training.tables.labels import match_labels, merge_spellings
+from symderive.training.tables.table import Column, Floats, Indices, Table, Text, listing
+
+Label = str | int | float | bool
+Place = Callable[[int], str]
+
+MOST_CLASSES = 2000
+# Probabilities saved to two decimals, such as 0.33 three times, miss 1 by about this much.
+_ROUNDING = 0.0101
+
+
+@dataclass(frozen=True)
+class Target:
+    """What was predicted: its columns and, if it is a choice among classes, those."""
+
+    columns: tuple[str, ...]
+    classes: tuple[Label, ...] = ()  # with two, the second is positive
+    spellings: tuple[str, ...] = ()  # each class as the table wrote it, such as +1
+
+    @property
+    def length(self) -> int:
+        """Of the model's target, where that is a vector."""
+        return len(self.classes or self.columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    """A target as the kernel takes it."""
+
+    target: Target
+    y: NDArray[Any]
+    codes: Indices | None = None  # each row's class
+    notes: tuple[str, ...] = ()
+
+    def take(self, rows: Indices) -> "Encoded":
+        return Encoded(
+            self.target, self.y[rows], None if self.codes is None else self.codes[rows], self.notes
+        )
+
+
+def encode_columns(
+    signature: Signature, table: Table, columns: Sequence[Column], rows: Indices, positive: Label | None
+) -> Encoded:
+    """The target in these rows of a table, none of which misses it."""
+    names = tuple(column.name for column in columns)
+
+    def place(row: int) -> str:
+        return f"{table.place(int(rows[row]))} of {table.origin}"
+
+    if not signature.takes_labels(len(columns)):
+        values = np.column_stack([column.numbers[rows] for column in columns])
+        return _numbers(signature, names, values, positive, place)
+    column = columns[0]
+    text, notes = merge_spellings(column, rows)
+    classes: tuple[Label, ...] = text.spellings
+    # 007 is a name, and so is a code with more digits than a float holds.
+    if np.isfinite(column.numbers[rows]).all() and not any(
+        re.match(r"0\d|\d{16}", s) for s in text.spellings
+    ):
+        classes, text = _numbered_classes(column.numbers[rows], text)
+    return _classes(signature, Target(names, classes, text.spellings), text.codes, positive, place, notes)
+
+
+def _numbered_classes(numbers: Floats, text: Text) -> tuple[tuple[Label, ...], Text]:
+    """Classes in numerical order, in which 1 and 1.0 are one."""
+    values, first, codes = np.unique(numbers, return_index=True, return_inverse=True)
+    classes = tuple(int(value) if value.is_integer() else value for value in values.tolist())
+    return classes, Text(tuple(text[row] for row in first), codes)
+
+
+def encode_array(signature: Signature, y: Any, positive: Label | None) -> Encoded:
+    """The target from an array of labels or numbers, with one row for each example."""
+    given = getattr(y, "columns", None)
+    try:
+        y = np.asarray(y)
+    except ValueError as error:
+        raise DataError("the rows of y differ in length") from error
+    if y.ndim not in (1, 2) or not y.size:
+        raise DataError(f"y must have one row for each example, but its shape is {y.shape}")
+    y = y.reshape(len(y), -1)
+    names = ("y",) if y.shape[1] == 1 else tuple(f"y{i}" for i in range(y.shape[1]))
+    names = names if given is None else tuple(map(str, given))
+    place = "row {}".format
+
+    if not signature.takes_labels(y.shape[1]):
+        try:
+            values = y.astype(
+                np.float64, casting="same_kind" if y.dtype.kind == "c" else "unsafe", copy=False
+            )
+        except (TypeError, ValueError) as error:
+            raise DataError(f"this model's target is a real number, but y holds others: {error}") from error
+        return _numbers(signature, names, values, positive, place, by_position=given is None)
+    labels = y[:, 0]
+    if labels.dtype.kind == "O" and not any(isinstance(label, str) for label in labels):
+        labels = np.array(labels.tolist())
+    if labels.dtype.kind in "biuf":
+        classes, codes = _distinct(labels)
+        return _classes(signature, Target(names, classes, tuple(map(str, classes))), codes, positive, place)
+    column = Column.of(names[0], labels)
+    if len(missing := np.flatnonzero(column.text().missing())):
+        raise DataError(f"y has no label in row {missing[0]}")
+    text, notes = merge_spellings(column, np.arange(len(labels)))
+    target = Target(names, text.spellings, text.spellings)
+    return _classes(signature, target, text.codes, positive, place, notes)
+
+
+def _distinct(labels: NDArray[Any]) -> tuple[tuple[Label, ...], Indices]:
+    """The sorted labels and each row's place among them. The usual labels need no sort of the rows."""
+    least, most = labels.min().item(), labels.max().item()
+    if not np.isfinite(most - least):
+        row = int(np.argmin(np.isfinite(labels)))
+        raise DataError(f"y has {labels[row]} in row {row}")
+    if most - least < MOST_CLASSES and abs(least) < 2**31:
+        whole = labels.astype(np.intp, copy=False)
+        if labels.dtype.kind != "f" or np.array_equal(whole, labels):
+            offsets = whole - int(least) if least else whole
+            present = np.bincount(offsets) > 0
+            values = (np.flatnonzero(present) + int(least)).astype(labels.dtype)
+            return tuple(values.tolist()), offsets if present.all() else (np.cumsum(present) - 1)[offsets]
+    values, codes = np.unique(labels, return_inverse=True)
+    return tuple(values.tolist()), codes
+
+
+def _classes(
+    signature: Signature,
+    target: Target,
+    codes: Indices,
+    positive: Label | None,
+    place: Place,
+    notes: Sequence[str] = (),
+) -> Encoded:
+    _check_classes(signature, target, codes, place)
+    if positive is not None and _place_of(positive, target) == 0:
+        target, codes = Target(target.columns, target.classes[::-1], target.spellings[::-1]), 1 - codes
+    if signature.two_valued:
+        y: NDArray[Any] = np.array(signature.domain.values, np.float64).take(codes)
+    else:
+        y = codes if signature.domain.values else np.eye(len(target.classes))[codes]
+    return Encoded(target, y, codes, tuple(notes))
+
+
+def _check_classes(signature: Signature, target: Target, codes: Indices, place: Place) -> None:
+    name, spellings, count = target.columns[0], target.spellings, len(target.classes)
+    if count == 1:
+        raise DataError(f"{name!r} has only one class, {spellings[0]!r}; a classifier needs two or more")
+    if count == 2:
+        return
+    fractions = [i for i, label in enumerate(target.classes) if isinstance(label, float) and label % 1]
+    measured = count > 20 and bool(fractions)
+    if signature.two_valued:
+        usual = np.argsort(-np.bincount(codes), kind="stable")[:2]
+        row = int(np.argmin(np.isin(codes, usual)))
+        raise DataError(
+            f"this model takes two classes, but {name!r} has {count:,}: {listing(spellings)}. "
+            f"{spellings[codes[row]]!r} in {place(row)} is neither of the two commonest. "
+            + ("For a measurement, try the model linear." if measured else "For more, try the model softmax.")
+        )
+    if measured or count > MOST_CLASSES or count > max(20, len(codes) // 2):
+        row = int(np.argmax(codes == fractions[0])) if fractions else 0
+        raise DataError(
+            f"{name!r} has {count:,} different values in {len(codes):,} rows, such as "
+            f"{spellings[codes[row]]!r} in {place(row)}: too many to be classes. "
+            "For a measurement, try the model linear."
+        )
+
+
+def _place_of(positive: Label, target: Target) -> int:
+    if len(target.classes) != 2:
+        raise DataError(f"--positive needs two classes, but there are {len(target.classes)}")
+    if positive in target.classes:
+        return target.classes.index(positive)
+    for names in (target.spellings, [str(label) for label in target.classes]):
+        if (found := match_labels(Text.of([str(positive).removeprefix("+") or "+"]), names)[0]) >= 0:
+            return int(found)
+    raise DataError(
+        f"--positive {positive} is not one of the classes, {listing(map(repr, target.spellings))}"
+    )
+
+
+def _numbers(
+    signature: Signature,
+    names: tuple[str, ...],
+    values: Floats,
+    positive: Label | None,
+    place: Place,
+    *,
+    by_position: bool = False,
+) -> Encoded:
+    """A target that is used as it stands, with one column for each entry."""
+    domain, notes = signature.domain, []
+    if positive is not None:
+        raise DataError("--positive needs a target that is one column of two classes")
+    if len(names) > 1 and not signature.target.shape:
+        raise DataError(f"this model's target is one value, but {len(names)} columns are given for it")
+    y = values if signature.target.shape else values[:, 0]
+    if domain.sums_to_one and not domain.values:
+        totals = y.sum(axis=1, keepdims=True)
+        y = y / np.where(abs(totals - 1) <= _ROUNDING, totals, 1)
+        if np.any(abs(totals - 1) > 1e-6):
+            notes.append("Rescaled the target's probabilities, which were rounded, to sum to 1.")
+    if (wrong := outside(domain, y)).any():
+        row = int(np.argmax(wrong))
+        raise DataError(
+            f"the target {listing(map(repr, names))} must be {domain.description}, but it is "
+            f"{listing(f'{value:.15g}' for value in values[row])} in {place(row)}"
+        )
+    if not domain.sums_to_one:
+        return Encoded(Target(names), y)
+    classes = tuple(range(len(names))) if by_position else names
+    return Encoded(Target(names, classes, tuple(map(str, classes))), y, y.argmax(axis=1), tuple(notes))
