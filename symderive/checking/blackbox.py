@@ -116,7 +116,10 @@ def _gradient_size(prober: Prober, survey: Survey) -> float:
         return float(size)
     if size > 1e-4 * nearby and (given > prober.slack[span]).any():
         return float(size)
-    return float(max(size, nearby, prober.noise.swing / problem.typical[span].max())) or 1.0
+    swing = max(
+        prober.noise.swing, 1e-6 * min(1, abs(problem.value))
+    )  # a constant loss has no scale to offer
+    return float(max(size, nearby, swing / problem.typical[span].max())) or 1.0
 
 
 def _obstacle(prober: Prober, precision: float) -> str:
@@ -128,13 +131,9 @@ def _obstacle(prober: Prober, precision: float) -> str:
         )
         return f"The loss has no slope to measure on either side of this point{cause}."
     missed = f"an error of {precision:.0%}" if precision < 1 else "even a wrong sign"
-    if noise.random or not np.array_equal(
-        *(problem.grad(problem.point.copy()) for _ in "ab"), equal_nan=True
-    ):
-        return (
-            f"{f'The loss has random noise of about {noise.level:.1e}' if noise.random else 'grad is random'}, "
-            f"which could hide {missed}. Fix the seed or the mini-batch, so that each call gives the same value."
-        )
+    if noise.random or problem.random_gradient:
+        source = f"The loss has random noise of about {noise.level:.1e}" if noise.random else "grad is random"
+        return f"{source}, which could hide {missed}. Fix the seed or the mini-batch, so that calls repeat."
     return (
         f"Rounding noise of about {noise.level:.1e} in a loss of {problem.value:.3g} could hide {missed}. "
         "Compute in float64, drop any large constant, or check at a point where the gradient is larger."
@@ -143,6 +142,6 @@ def _obstacle(prober: Prober, precision: float) -> str:
 
 def _notes(prober: Prober, surveys: list[Survey]) -> Iterator[str]:
     if prober.noise.random:
-        yield f"The loss differs from call to call by about {prober.noise.level:.1e}, and was judged within that."
+        yield f"The loss has random noise of about {prober.noise.level:.1e}, and was judged within that."
     if names := [s.parameter.name for s in surveys if s.kinked.size]:
         yield f"The loss has a kink in {', '.join(names)} at this point, where any subgradient is right."

@@ -17,6 +17,11 @@ from symderive.checking.survey import SMALL, Survey
 
 _ODDS = 100
 
+NOT_A_SUBGRADIENT = (
+    "The loss has a kink here. Each entry is possible alone, but together they are not a subgradient, "
+    "as when every tied entry of a max gets the full gradient."
+)
+
 
 def diagnose(prober: Prober, survey: Survey) -> str | None:
     """The likely slip in a gradient that failed, or None if the numbers support none."""
@@ -26,20 +31,18 @@ def diagnose(prober: Prober, survey: Survey) -> str | None:
         if any(probe.fails for probe in survey.singles):
             return "The loss has a kink here, and the gradient is not between the slopes on its two sides."
         return NOT_A_SUBGRADIENT
+    if all(abs(probe.numeric) <= probe.tolerance for probe in survey.probes):
+        return f"The loss is flat in {parameter.name} here, but the gradient is not zero."
     if slip := _slip(problem, parameter, survey.probes):
         return f"{slip[0].upper()}{slip[1:]}."
+    if not problem.gradient[parameter.span].any():
+        return f"The gradient is zero, but the loss depends on {parameter.name}."
     if _truncated(problem.gradient[parameter.span], survey.singles):
         return "The gradient is truncated to integers."
     for place, probes in _places(prober, survey):
         slip = _slip(problem, parameter, probes)
         return f"Only {place} is wrong{f': there {slip}' if slip else ''}."
     return None
-
-
-NOT_A_SUBGRADIENT = (
-    "The loss has a kink here. Each entry is possible alone, but together they are not a subgradient, "
-    "as when every tied entry of a max gets the full gradient."
-)
 
 
 def _slip(problem: Problem, parameter: Parameter, probes: list[Probe]) -> str | None:
@@ -56,7 +59,7 @@ def _repairs(
     own = gradient[parameter.span].reshape(parameter.given.shape)
     yield "the sign is flipped", -gradient, False
 
-    if own.ndim >= 2 and own.shape[-1] == own.shape[-2]:
+    if own.ndim >= 2 and len(set(own.shape[-2:])) == 1:
         yield "the gradient is transposed", _with(gradient, parameter, own.swapaxes(-1, -2)), False
     elif own.ndim == 2:
         repaired = _with(gradient, parameter, own.reshape(own.shape[::-1]).T)

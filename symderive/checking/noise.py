@@ -8,14 +8,13 @@ Noise is the roughness that stays level, and that ends in a jump however closely
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.checking.problem import Problem, Vector
-
-EPSILON = float(np.finfo(float).eps)
+from symderive.checking.problem import EPSILON, Parameter, Problem, Vector
 
 _NODES = (np.arange(1, 13) - np.sqrt(np.arange(2, 14) * np.pi) % 1 * 0.6) / 12  # uneven, to miss any period
 _CUBICS = np.linalg.qr(np.vander(_NODES, 4))[0]
@@ -31,7 +30,7 @@ class Noise:
     level: float
     """The standard deviation of the error in one value."""
     epsilon: float
-    """The relative spacing of the float format that the values come in."""
+    """Further noise, as a share of the change in the loss."""
     random: bool
     """The loss differs between calls with the same arguments."""
     swing: float
@@ -50,10 +49,20 @@ class _Window:
     def of(cls, line: Callable[[float], Any], start: float, width: float) -> "_Window":
         return cls(start, width, np.array([line(start + width * node) for node in _NODES]))
 
+    def between(self, line: Callable[[float], Any], k: int) -> "_Window":
+        """The window that reaches from node k to the next."""
+        width = self.width * (_NODES[k + 1] - _NODES[k]) / (_NODES[-1] - _NODES[0])
+        return _Window.of(line, self.start + self.width * _NODES[k] - width * _NODES[0], width)
+
     @property
     def residuals(self) -> Vector:
         centred = self.values - self.values[0]
         return centred - _CUBICS @ (_CUBICS.T @ centred)
+
+    @property
+    def stair(self) -> float:
+        """The least change between neighbours. Rounding to such stairs has a deviation of 1/√12 of it."""
+        return float(min(filter(None, abs(np.diff(self.values))), default=0))
 
     @property
     def roughness(self) -> Any:
@@ -80,25 +89,36 @@ def loss_noise(problem: Problem, direction: Vector) -> Noise:
     def line(t: float) -> float:
         return problem.loss(problem.point + t * direction)
 
-    repeats = np.nan_to_num([line(0) - problem.value for _ in range(5)])
+    here, away = (np.array([line(t) for _ in range(6)]) - problem.value for t in (0, 0.03))
     window = _Window.of(line, 0, _FINEST)
     seen = [window]
-    base = level = float(np.nanmax([window.roughness, np.std([0, *repeats])]))
+    base = level = float(np.nanmax([window.roughness, _scatter(here)]))
     slope = float(np.nansum(problem.gradient * direction))
     while _worth_widening(window, level, slope, problem):
         narrower, window = window, _Window.of(line, 0, 10 * window.width)
         if not math.isfinite(roughness := float(window.roughness)):
             break
         seen.append(window)
-        level_with_narrower = roughness < 4 * narrower.roughness or np.ptp(narrower.values) == 0
-        if roughness > level and level_with_narrower:
-            is_noise = roughness < 3 * base or _ends_in_a_jump(line, window, 3 * base)
-            level = roughness if is_noise else level
+        stairs = np.ptp(narrower.values) == 0
+        plateau = roughness > level and (stairs or roughness < 4 * narrower.roughness)
+        if plateau and (roughness < 3 * base or _ends_in_a_jump(line, window, 3 * base)):
+            level = max(roughness, window.stair / math.sqrt(12)) if stairs else roughness
 
     epsilon = spacing(np.concatenate([window.values for window in seen]))
+    level = max(level, epsilon * abs(problem.value) / 3)
+    # Where the loss is 0, a hidden float32 shows only as noise in proportion to the values.
+    relative = float(seen[0].roughness / abs(seen[0].values).max())
+    epsilon = max(epsilon, 10 * relative) if relative < 1e-5 else epsilon
+    # Dropout adds noise that grows with the distance moved.
+    epsilon = max(epsilon, float(np.nan_to_num((_scatter(away) - 4 * level) / abs(away).mean(), posinf=0)))
     changes = (abs(line(t) - problem.value) / t for t in (0.1, 1e-3, 1e-6))
     swing = next(filter(math.isfinite, changes), 0.0)
-    return Noise(max(level, epsilon * abs(problem.value) / 3), epsilon, bool(repeats.any()), swing)
+    return Noise(level, epsilon, _scatter(here) + _scatter(away) > 0, swing)
+
+
+def _scatter(repeats: Vector) -> float:
+    """The standard deviation, and exactly 0 for equal values."""
+    return float(np.nan_to_num(np.std(repeats - repeats[0], ddof=1)))
 
 
 def _worth_widening(window: _Window, level: float, slope: float, problem: Problem) -> bool:
@@ -117,33 +137,43 @@ def _ends_in_a_jump(line: Callable[[float], float], window: _Window, floor: floa
     """Close in on the roughest spot. A fast wave turns smooth at some width, and rounding never does."""
     floor = max(floor, 1e-3 * window.roughness)
     while window.width > 100 * _FINEST * max(1, window.start):
-        k = np.argmax(abs(np.diff(window.residuals)))
-        left, right = window.start + window.width * _NODES[k : k + 2]
-        width = (right - left) / (_NODES[-1] - _NODES[0])
-        window = _Window.of(line, left - width * _NODES[0], width)
-        if not window.roughness > floor:
+        spots = np.argsort(-abs(np.diff(window.residuals)))[:4]
+        closer = (window.between(line, int(k)) for k in spots)
+        if (rough := next((part for part in closer if part.roughness > floor), None)) is None:
             return False
+        window = rough
     return True
 
 
 def gradient_slack(problem: Problem, direction: Vector) -> Vector:
     """For each entry, how far rounding or randomness in `grad` itself may have moved it."""
 
+    def line(t: float) -> Vector:
+        return problem.grad(problem.point + t * direction, rounded=True)
+
     def roughness(width: float) -> Vector:
-        window = _Window.of(lambda t: problem.grad(problem.point + t * direction, rounded=True), 0, width)
-        return np.nan_to_num(window.roughness, posinf=0)
+        return np.nan_to_num(_Window.of(line, width, width).roughness, posinf=0)
 
-    formats = [p.given.dtype for p in problem.parameters if p.given.dtype.kind == "f"]
-    coarsest = max([EPSILON, *(float(np.finfo(dtype).eps) for dtype in formats)])
-    level = roughness(max(1e-11, 30 * coarsest))
-    narrow, wide = roughness(3e-6), roughness(3e-5)  # float32 may hide behind float64 arguments
-    level = np.maximum(level, np.where(wide < 10 * narrow, np.maximum(narrow, wide), 0))
+    finest = roughness(max(1e-11, 30 * max(p.epsilon for p in problem.parameters)))
+    wider = [roughness(width) for width in (3e-6, 3e-5, 3e-4)]  # float32 may hide behind float64 arguments
+    level = [np.where(wide < 5 * narrow, np.maximum(narrow, wide), 0) for narrow, wide in pairwise(wider)]
+    suspected = np.max([finest, *level], axis=0)
+    certain = roughness(0) if problem.random_gradient else 2 * np.min([finest, *wider], axis=0)
+    nearby = np.fmax(abs(problem.gradient), np.nan_to_num(abs(line(0.1)), posinf=0))
 
-    slack = 10 * level
-    for p in problem.parameters:
-        if (sizes := abs(problem.gradient[p.span])).size:
-            # Small whole numbers fit any format, and tell nothing about the one in use.
-            epsilon = spacing(sizes) if (sizes * 64 % 1).any() else EPSILON
-            epsilon = max(epsilon, float(np.finfo(p.given.dtype).eps) if p.given.dtype.kind == "f" else 0)
-            slack[p.span] += 1e-11 * sizes + 4 * epsilon * (sizes + np.sort(sizes)[(sizes.size - 1) // 2])
+    slack = np.zeros(problem.point.size)
+    for p in (p for p in problem.parameters if p.given.size):
+        # More roughness than rounding can make comes from kinks or poles, unless it shows at every width.
+        rounding = suspected[p.span] * (suspected[p.span] < max(1e-5, 100 * p.epsilon) * nearby[p.span].max())
+        # An entry that is stuck on one stair shows no noise, but shares that of the others.
+        rounding = np.where(finest[p.span] == 0, rounding.max(), rounding)
+        slack[p.span] = 10 * np.maximum(rounding, certain[p.span]) + _last_digits(problem.gradient[p.span], p)
     return slack
+
+
+def _last_digits(gradient: Vector, parameter: Parameter) -> Vector:
+    """The error that storing a gradient makes, and a floor beneath which no disagreement matters."""
+    sizes = abs(gradient)
+    # Small whole numbers fit any format, and tell nothing about the one in use.
+    epsilon = max(parameter.epsilon, spacing(sizes) if (sizes * 64 % 1).any() else 0)
+    return 1e-11 * sizes + 4 * epsilon * (sizes + np.sort(sizes)[(sizes.size - 1) // 2])

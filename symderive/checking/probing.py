@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from symderive.checking.noise import EPSILON, gradient_slack, inward, loss_noise
-from symderive.checking.problem import Indices, Problem, Vector
-from symderive.checking.slopes import Estimate, measure_slopes
+from symderive.checking.noise import gradient_slack, inward, loss_noise
+from symderive.checking.problem import EPSILON, Indices, Problem, Vector
+from symderive.checking.slopes import RATIO, Estimate, measure_slopes
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,9 @@ class Prober:
         self.inward = inward(problem, rng)
         self.slack = gradient_slack(problem, self.inward)
         self.noise = loss_noise(problem, self.inward)
-        # A relative move that is just large enough to leave a kink in spite of rounding.
-        blindness = self.noise.level / self.noise.swing if self.noise.swing else 0
-        self._nudge = 64 * min(max(blindness, EPSILON), 1e-7)
+        # The relative move that it takes to leave a kink, in spite of rounding.
+        rate = max(self.noise.swing, float(np.nansum(abs(problem.gradient * self.inward))))
+        self._nudge = max(1e-12, 500 * min(self.noise.level / rate if rate else 0, 1e-7))
 
     def entry(self, entry: int) -> Probe:
         """Probe one entry of the gradient."""
@@ -64,49 +64,69 @@ class Prober:
         """Probe a direction. A failure stands only if it repeats and nothing in `grad` excuses it."""
         entries, weights = entries[weights != 0], weights[weights != 0]
         for _ in range(4 if self.noise.random else 2):  # other steps meet other noise
-            probe, estimates = self._measure(entries, weights)
+            probe, estimates = self._sharpest(entries, weights)
             if not probe.fails:
                 return probe
-        blur = max(self._blur(probe, estimate) for estimate in estimates)
-        probe = replace(probe, tolerance=probe.tolerance + blur)
-        if probe.fails and (hidden := self._hidden_gap(probe)):
+        probe = self._allow_for_blur(probe, estimates)
+        if probe.fails and (hidden := self._hidden_gap(probe)) > probe.tolerance:
             probe = replace(probe, low=probe.low - hidden, high=probe.high + hidden)
         return probe
+
+    def flanks(self, entries: Indices, weights: Vector) -> Probe:
+        """Compare the mean of the left and right slopes with that of `grad` just beside the point.
+
+        This judges nothing at the point itself, but is not blunted by kinks, and so finds suspect entries.
+        """
+        probe, _ = self._measure(entries, weights)
+        middle = (probe.low + probe.high) / 2
+        beside = probe.along(self.limit(entries, weights) + self.limit(entries, -weights)) / 2
+        return replace(probe, analytic=beside, low=middle, high=middle, tolerance=3 * probe.tolerance)
 
     def random_weights(self, size: int) -> Vector:
         """Random signs and sizes, none of them near zero."""
         weights = self.rng.uniform(-0.5, 0.5, size)
         return weights + np.copysign(0.5, weights)
 
-    def jump(self, entries: Indices, weights: Vector) -> Vector:
-        """How the given gradient jumps as the point is crossed in this direction; zero where it is smooth."""
-        t = self._nudge_along(entries, weights)
-        near, far = (
-            self._grad(entries, k * t * weights) - self._grad(entries, -k * t * weights) for k in (1, 2)
-        )
-        jump = 2 * near - far  # the smooth change is proportional to the step, and cancels
-        return np.where(abs(jump) > 3 * self.slack + abs(far - near), jump, 0)
+    def limit(self, entries: Indices, weights: Vector) -> Vector:
+        """The limit of the given gradient as the point is approached from this direction."""
+        move = self._nudge * self._unit(entries, weights) * weights
+        return 2 * self._grad(entries, move) - self._grad(entries, 2 * move)
+
+    def crossing(self, entries: Indices) -> Vector:
+        """Two rows: the limits from a random direction through `entries`, and from its opposite."""
+        weights = self.problem.scale[entries] * self.random_weights(entries.size)
+        return np.array([self.limit(entries, weights), self.limit(entries, -weights)])
 
     @cached_property
-    def jumps(self) -> Vector:
-        """A row of jumps for each of several random directions."""
-        entries = np.arange(self.problem.point.size)
-        return np.array(
-            [self.jump(entries, self.problem.scale * self.random_weights(entries.size)) for _ in range(8)]
-        )
+    def limits(self) -> Vector:
+        """Rows of limits from several directions. They differ only at a kink."""
+        return np.concatenate([self.crossing(np.arange(self.problem.point.size)) for _ in range(12)])
 
-    def _moved(self, entries: Indices, move: Vector) -> Vector:
-        point = self.problem.point.copy()
-        point[entries] += move
-        return point
+    def gaps(self, limits: Vector) -> Vector:
+        """For each entry, the range of these limits, or zero if rounding or curvature explains it."""
+        ranges = np.ptp(limits, axis=0)
+        return np.where(ranges > 3 * self.slack + self._nudge * abs(self.problem.gradient), ranges, 0)
 
     def _grad(self, entries: Indices, move: Vector) -> Vector:
-        return self.problem.grad(self._moved(entries, move))
+        point = self.problem.point.copy()
+        point[entries] += move
+        return self.problem.grad(point)
 
-    def _nudge_along(self, entries: Indices, weights: Vector) -> float:
-        return self._nudge / float(np.max(abs(weights) / self.problem.scale[entries]))
+    def _unit(self, entries: Indices, weights: Vector) -> float:
+        """The longest step that moves no entry by more than its own size."""
+        return float(np.min(self.problem.scale[entries] / abs(weights)))
 
-    def _measure(self, entries: Indices, weights: Vector) -> tuple[Probe, tuple[Estimate, ...]]:
+    def _sharpest(self, entries: Indices, weights: Vector) -> tuple[Probe, tuple[Estimate, ...]]:
+        """Among kinks and rounding, luck decides how wide a band is. A wide one gets two more tries."""
+        tries = [self._measure(entries, weights)]
+        coarse = not self.noise.random and self.noise.level > 1e-9 * self.noise.swing
+        if coarse and tries[0][0].tolerance > 3e-3 * np.linalg.norm(self.problem.gradient[entries] * weights):
+            tries += [self._measure(entries, weights) for _ in range(2)]
+        return min(tries, key=lambda attempt: attempt[0].tolerance)
+
+    def _measure(
+        self, entries: Indices, weights: Vector, ceiling: float = math.inf
+    ) -> tuple[Probe, tuple[Estimate, ...]]:
         problem, sizes = self.problem, abs(weights)
         reach = np.maximum(problem.scale[entries], problem.typical[entries])
         direction = np.zeros(problem.point.size)
@@ -115,9 +135,9 @@ class Prober:
             lambda t: problem.loss(problem.point + t * direction),
             problem.value,
             self.noise,
-            first=float(np.min(reach / sizes)) * self.rng.uniform(3e-4, 6e-4),
-            smallest=max(float(np.min(problem.scale[entries] / sizes)) * EPSILON, 1e-305),
-            largest=float(np.min(np.maximum(reach, 1) / sizes)) * 2,
+            first=min(float(np.min(reach / sizes)) * self.rng.uniform(3e-4, 6e-4), ceiling / 20),
+            smallest=max(self._unit(entries, weights) * EPSILON, 1e-305),
+            largest=min(float(np.min(np.maximum(reach, 1) / sizes)) * 2, ceiling),
         )
         gradient, slack = problem.gradient[entries], self.slack[entries] * weights
         analytic = float(gradient @ weights)
@@ -126,23 +146,41 @@ class Prober:
         # Rounding errors add as squares, but a common relative error adds up where the signs line up.
         own = max(float(np.hypot.reduce(abs(slack))), abs(float(slack @ np.sign(gradient))))
         values = [estimate.value for estimate in estimates]
-        tolerance = own + max(estimate.band for estimate in estimates)
+        tolerance = own + min(estimates, key=lambda estimate: abs(estimate.value - analytic)).band
         return Probe(entries, weights, analytic, min(values), max(values), tolerance), estimates
+
+    def _allow_for_blur(self, probe: Probe, estimates: tuple[Estimate, ...]) -> Probe:
+        """Add the blur to the tolerance. If that excuses the failure, try smaller steps to escape it."""
+        best = replace(probe, tolerance=math.inf)
+        while estimates and probe.tolerance < best.tolerance:
+            blur = max(self._blur(probe, estimate) for estimate in estimates)
+            if probe.tolerance + blur < best.tolerance:
+                best = replace(probe, tolerance=probe.tolerance + blur)
+            ceiling = min(estimate.step for estimate in estimates)
+            if best.fails or ceiling < 100 * EPSILON * self._unit(probe.entries, probe.weights):
+                break
+            probe, estimates = self._measure(probe.entries, probe.weights, ceiling)
+        return best
 
     def _blur(self, probe: Probe, estimate: Estimate) -> float:
         """The error that the rule would make if the given gradient were right.
 
         A kink or a pole may lie so near that the loss cannot show it above its noise, though `grad` does.
-        A quotient is about the gradient at its midpoint, so the rule is applied to those gradients.
+        A quotient is the mean gradient over its step, so the rule is applied to gradients along the steps.
         """
 
         def slope(t: float) -> float:
             return probe.along(self._grad(probe.entries, t * probe.weights))
 
-        sides, steps = estimate.rule.sides, estimate.step * 2.0 ** np.arange(len(estimate.rule.weights))
-        seen = np.mean([[slope(side * step / 2) for step in steps] for side in sides], axis=0)
-        limits = [slope(side * self._nudge_along(probe.entries, probe.weights)) for side in sides]
-        blur = max(abs(float(seen @ estimate.rule.weights) - limit) for limit in limits)
+        rule, steps = estimate.rule, estimate.step * RATIO ** np.arange(len(estimate.rule.weights))
+        seen = [
+            [[slope(side * part * step) for step in steps] for part in (0.2, 0.5, 1)] for side in rule.sides
+        ]
+        beside = (
+            64 * EPSILON * self._unit(probe.entries, probe.weights)
+        )  # a jump at the point itself is no blur
+        limits = [[slope(side * beside)] for side in rule.sides]
+        blur = float(abs(np.mean(seen, axis=0) @ rule.weights - limits).max())
         return 1.5 * blur if math.isfinite(blur) else 0.0
 
     def _hidden_gap(self, probe: Probe) -> float:
@@ -151,9 +189,8 @@ class Prober:
         Along (1, 1) the kinks of |a| − |b| cancel, though its subgradients fill a square. Crossing them
         along (1, −1) shows the full range. Where the loss is convex, no other crossing shows more.
         """
-        if not self.jumps[:, probe.entries].any():
-            return 0.0
-        straight = self.jump(probe.entries, probe.weights)
-        turned = self.jump(probe.entries, np.copysign(probe.weights, straight[probe.entries]))
-        widest = max(abs(probe.along(jump)) for jump in (turned, *self.jumps))
-        return max(0.0, widest - abs(probe.along(straight)))
+        entries, weights = probe.entries, probe.weights
+        right, left = self.limit(entries, weights), self.limit(entries, -weights)
+        turned = np.copysign(weights * self.random_weights(entries.size), (right - left)[entries])
+        limits = (self.limit(entries, turned), self.limit(entries, -turned), *self.limits)
+        return float(np.ptp([probe.along(limit) for limit in limits])) - abs(probe.along(right - left))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from symderive.checking.usercode import FAILURES, Function, UserCodeError
 
 Vector = NDArray[np.float64]
 Indices = NDArray[np.intp]
+
+EPSILON = float(np.finfo(float).eps)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class Parameter:
     @property
     def entries(self) -> Indices:
         return np.arange(self.span.start, self.span.stop)
+
+    @property
+    def epsilon(self) -> float:
+        """The relative spacing of the given floats, and at least that of float64."""
+        return max(EPSILON, float(np.finfo(self.given.dtype).eps) if self.given.dtype.kind == "f" else 0)
 
     def index(self, entry: int) -> tuple[int, ...]:
         """The array index of an entry of the flat vector."""
@@ -73,6 +81,12 @@ class Problem:
             return self._join(arrays)
         except FAILURES:
             return np.full(point.size, np.nan)
+
+    @cached_property
+    def random_gradient(self) -> bool:
+        """Whether `grad` differs between calls with the same arguments."""
+        first, *others = (self.grad(self.point.copy()) for _ in range(3))
+        return not all(np.array_equal(first, other, equal_nan=True) for other in others)
 
     def _split(self, point: Vector, kept_kinds: str = "") -> dict[str, Any]:
         arrays = {}

@@ -10,7 +10,6 @@ from symderive.checking.problem import Indices, Parameter
 
 SMALL = 64
 """Up to this many entries, each is measured on its own."""
-_MOST_KINKS = 256
 
 
 @dataclass(frozen=True)
@@ -51,17 +50,17 @@ def survey(prober: Prober, parameter: Parameter) -> Survey:
     probes = large.spot_checks(prober, entries)
     kinked = entries[:0]
     if any(probe.kinked for probe in [*sweeps, *probes]):
-        kinked = entries[prober.jumps[:, entries].any(axis=0)]
+        kinked = kinks.kinked_entries(prober, entries)
     if kinked.size:  # the range of slopes at a kink would hide an error in any other entry
-        probes += [prober.entry(entry) for entry in kinks.most_suspect(prober, kinked, _MOST_KINKS)]
+        probes += [prober.entry(entry) for entry in kinks.suspects(prober, kinked)]
         probes += kinks.joint_probes(prober, kinked)
         smooth = np.setdiff1d(entries, kinked)
         sweeps = large.sweep(prober, smooth) if smooth.size else []
     if failing := [probe for probe in [*sweeps, *probes] if probe.fails]:
-        probes.append(large.narrow(prober, min(failing, key=lambda probe: probe.entries.size)))
+        probes.append(large.narrow(prober.probe, min(failing, key=lambda probe: probe.entries.size)))
     singles = list({probe.entries[0]: probe for probe in probes if _is_single(probe)}.values())
     return Survey(parameter, singles, sweeps, [probe for probe in probes if not _is_single(probe)], kinked)
 
 
 def _is_single(probe: Probe) -> bool:
-    return probe.weights.tolist() == [1.0] if probe.entries.size == 1 else False
+    return probe.entries.size == 1 and probe.weights[0] == 1

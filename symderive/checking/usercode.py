@@ -51,7 +51,7 @@ def run_file(path: Path) -> Iterator[Script]:
             names = runpy.run_path(str(path))
         if missing := [name for name in ("params", "loss", "grad") if not callable(names.get(name))]:
             raise UserCodeError(
-                f"{path} has no function named {' or '.join(missing)}. "
+                f"{path} has no function named {', '.join(missing)}. "
                 "It must define params(), loss(**params) and grad(**params)."
             )
         with blaming("params", names["params"]):
