@@ -12,6 +12,7 @@ from symderive.codegen.kernel import Kernel
 from symderive.errors import DataError, ModelError, SymderiveError
 from symderive.training.optimisers import Array
 from symderive.training.optimisers.descent import Adam, HeavyBall, descend, refuse_divergence
+from symderive.training.optimisers.kinks import PROMISE
 from symderive.training.optimisers.least_squares import least_squares
 from symderive.training.optimisers.minimise import End
 from symderive.training.optimisers.objective import Objective
@@ -24,7 +25,7 @@ __all__ = ["Options", "Solution", "solve"]
 
 # The penalty that stands in for none when there is no finite optimum.
 SMALL_L2 = 1e-4
-# Gradient descent and Adam have converged when at most this share of the objective is left to gain.
+# An optimiser that sees no Hessian has converged when at most this share of the objective is left to gain.
 CLOSE = 1e-8
 
 Progress: TypeAlias = Callable[[int, int | None, float], None]
@@ -78,6 +79,8 @@ def solve(
             result = _descend(problem, progress)
         else:
             result = _optimum(problem, options.l2 or 0.0, options, progress, X_remainder, y_remainder)
+        if options.method in FIRST_ORDER or (options.method == "lbfgs" and not kernel.structure.hidden):
+            result = _checked(result, problem)
         if result.end is End.UNBOUNDED and options.l2 is None and options.method == "auto":
             notes.append(f"{_no_optimum(kernel)} A small penalty was added: --l2 {SMALL_L2:g}.")
             result = _optimum(problem, SMALL_L2, options, progress)
@@ -141,7 +144,6 @@ def _optimum(
 
 
 def _descend(problem: Problem, progress: Progress) -> _Result:
-    """Gradient descent or Adam, checked against the optimum that `auto` finds."""
     options = problem.options
     objective = problem.objective(options.l2 or 0.0, textbook=True)
     update = HeavyBall(options.momentum) if options.method == "gd" else Adam(options.momentum or 0.9)
@@ -154,17 +156,21 @@ def _descend(problem: Problem, progress: Progress) -> _Result:
         if options.lr:
             refuse_divergence(history, options.lr, finished=epoch == epochs)
         progress(epoch, epochs, point.value)
-    best = _optimum(problem, objective.l2, Options(seed=options.seed), _silent)
-    optimum = best.history[-1] if best.end is End.CONVERGED else None
-    if optimum is not None and abs(point.value - optimum) <= CLOSE * max(
-        abs(optimum), CLOSE * abs(history[0])
-    ):
-        end = End.CONVERGED
-    else:
-        end = End.UNBOUNDED if best.end is End.UNBOUNDED else End.OUT_OF_STEPS
-    return _Result(
-        objective, objective.in_data_units(point.theta), history, end, options.method, optimum=optimum
-    )
+        if not options.epochs and history[-1] == history[-2]:
+            break
+    return _Result(objective, objective.in_data_units(point.theta), history, End.OUT_OF_STEPS, options.method)
+
+
+def _checked(result: _Result, problem: Problem) -> _Result:
+    """Judge an optimiser that sees no Hessian by the optimum that `auto` finds."""
+    best = _optimum(problem, result.objective.l2, Options(seed=problem.options.seed), _silent)
+    if best.end is not End.CONVERGED:
+        return result._replace(end=End.UNBOUNDED) if best.end is End.UNBOUNDED else result
+    optimum = best.history[-1]
+    share = PROMISE if problem.structure.kinked else CLOSE
+    if abs(result.history[-1] - optimum) <= share * max(abs(optimum), CLOSE * abs(result.history[0])):
+        return result._replace(end=End.CONVERGED)
+    return result._replace(end=End.OUT_OF_STEPS, optimum=optimum)
 
 
 def _no_optimum(kernel: Kernel) -> str:

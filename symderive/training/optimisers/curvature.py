@@ -15,11 +15,13 @@ def invert(hessian: Array, point: Point) -> Inverse:
     scale = abs(hessian).max(initial=0)
     if not 1e-200 < scale < inf:
         return _uniform(point)
+    # The damping bounds a step where the loss is straight, and vanishes with the square of the gradient.
+    ridge = 1e-14 * scale + 0.03 * _level(point)
     try:
-        root = _inverse_cholesky(hessian + np.diag(np.full(len(hessian), 1e-14 * scale)))
+        root = _inverse_cholesky(hessian + np.diag(np.full(len(hessian), ridge)))
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(hessian)
-        root = (vectors / np.sqrt(abs(values) + 1e-12 * scale)).T
+        root = (vectors / np.sqrt(abs(values) + ridge)).T
     return lambda vector: (root @ vector) @ root
 
 
@@ -36,10 +38,14 @@ def _inverse_cholesky(matrix: Array) -> Array:
     return root
 
 
+def _level(point: Point) -> float:
+    """The curvature of a parabola that would halve the objective, but at most that of ½θ²."""
+    return min(float(point.gradient @ point.gradient) / abs(point.value), 1) if point.value else 1
+
+
 def _uniform(point: Point) -> Inverse:
-    """For want of a Hessian: a parabola that would take the objective to about zero, at most as steep as ½θ²."""
-    level = point.gradient @ point.gradient / abs(point.value) if point.value else 1.0
-    return lambda vector: vector / (min(level, 1) or 1)
+    level = _level(point) or 1
+    return lambda vector: vector / level
 
 
 def uniform(start: Point) -> Curvature:

@@ -33,8 +33,7 @@ class Design:
         if not layers:
             return cls.raw(X)
         centred = all(layer.bias is not None for layer in layers)
-        # With no bias, a constant column stands in for one.
-        scale = np.where(centred | (columns.spread > 0), columns.spread, abs(columns.mean))
+        scale = columns.spread if centred else np.hypot(columns.spread, columns.mean)
         return cls(X, columns.mean * centred, np.where(scale > 0, 1 / scale, 0), centred)
 
     def for_raw_penalty(self, l2: float) -> "Design":

@@ -56,8 +56,7 @@ class Tangents:
         new = np.isfinite(offsets) & ~(self.slopes == slopes).all(axis=1).any(axis=0)
         if not new.any():
             return self
-        # A row with nothing new repeats its first tangent, too low to count.
-        offsets = np.vstack([self.offsets, np.where(new, offsets, -1e300)])
+        offsets = np.vstack([self.offsets, np.where(new, offsets, -inf)])
         return Tangents(offsets, np.concatenate([self.slopes, np.where(new, slopes, 0)[None]]), self.mu)
 
 
@@ -74,18 +73,22 @@ def minimise_kinked(
     def scores_at(phi: Array) -> Array:
         return np.hstack(list(scores.over_blocks(phi, lambda features, z, rows, weights: z, 1)))
 
+    def size(value: float) -> float:
+        """What a gap is measured against. An optimum of zero has no size of its own."""
+        return max(abs(value), 1e-6 * abs(first_value)) or 1
+
     phi, z = best.theta, scores_at(best.theta)
     if (2 * len(z) + 1) * z.size > MOST_NUMBERS:
         return Outcome(best, End.STALLED)
     reach = 2 * (1 + abs(z).max() + abs(function.objective.y).max())
-    tangents = Tangents(np.empty((0, N)), np.empty((0, *z.shape)), 0.1 * abs(best.value) or 1e-3)
+    tangents = Tangents(np.empty((0, N)), np.empty((0, *z.shape)), 0.1 * size(best.value))
     for shift in (*np.eye(len(z)), *-np.eye(len(z)), np.zeros(len(z))):
         tangents = tangents.touching(scores.loss, z + reach * shift[:, None])
 
     floor = -inf
     for _ in range(MOST_ROUNDS):
         smoothed = replace(scores, loss=tangents)
-        goal = Goal(relative=0, absolute=1e-3 * tangents.mu / N, steps=200)
+        goal = Goal(relative=0, absolute=1e-9 * tangents.mu / N, steps=200)
         (phi, _, _), end = minimise(smoothed, smoothed(phi), curvatures(smoothed), goal)
         point, z = function(phi), scores_at(phi)
         best = point if point.value < best.value else best
@@ -95,14 +98,14 @@ def minimise_kinked(
         if uncovered.min() < -1e-9 * (abs(losses).max() + abs(first_value)):
             return Outcome(best, End.STALLED)  # The loss is not convex.
         # The shares are dual variables, and at a stationary point they give the dual objective.
-        slack = (losses - (tangents.shares(z, everything)[1] * heights).sum(axis=0)).mean()
+        slack = (losses - (tangents.shares(z, everything)[1] * heights).sum(axis=0, where=heights > -inf)).mean()
         if end is End.CONVERGED:
-            floor = max(floor, point.value - slack)
-        if best.value - floor <= AIM * max(abs(best.value), 1e-6 * abs(first_value)):
+            floor = point.value - slack
+        if best.value - floor <= AIM * size(best.value):
             break
         if uncovered.mean() > slack / 3 and tangents.slopes.size + z.size <= MOST_NUMBERS:
             tangents = tangents.touching(scores.loss, z)
         else:
             tangents = replace(tangents, mu=tangents.mu / 4)
-    close = best.value - floor <= PROMISE * max(abs(best.value), 1e-6 * abs(first_value))
+    close = best.value - floor <= PROMISE * size(best.value)
     return Outcome(best, End.CONVERGED if close else End.STALLED)

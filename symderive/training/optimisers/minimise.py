@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf, log
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from symderive.training.optimisers import Array
 from symderive.training.optimisers.objective import Function, Point
+from symderive.training.optimisers.separation import Separation
 
 Inverse: TypeAlias = Callable[[Array], Array]
 
@@ -36,11 +37,6 @@ class Outcome(NamedTuple):
     end: End
 
 
-class Watch(Protocol):
-    def unbounded(self, point: Point, step: Array, gap: float) -> bool: ...
-    def settled(self, point: Point, step: Array) -> bool: ...
-
-
 @dataclass(frozen=True)
 class Goal:
     """Stop when the predicted gap to the optimum is at most `relative`·|objective| + `absolute`."""
@@ -53,16 +49,13 @@ class Goal:
 class Memory:
     """The last steps and the changes of gradient along them, which correct an inverse Hessian (L-BFGS)."""
 
-    def __init__(self, inverse: Inverse, length: int) -> None:
-        self.inverse, self.length = inverse, length
-        self.pairs: list[tuple[Array, Array, float]] = []
-        self.scale = 1.0
+    def __init__(self, inverse: Inverse, pairs: list[tuple[Array, Array, float]], length: int) -> None:
+        self.inverse, self.pairs, self.length = inverse, pairs, length
 
     def learn(self, step: Array, change: Array) -> None:
         bend = float(step @ change)
         if bend > 0:
             self.pairs = [*self.pairs[1 - self.length :], (step, change, bend)]
-            self.scale = bend / (change @ self.inverse(change))
 
     def step(self, gradient: Array) -> tuple[Array, float]:
         """The step, and the gap ½ gᵀH⁻¹g by the larger of the corrected and the uncorrected estimate."""
@@ -73,7 +66,8 @@ class Memory:
             for s, change, bend in reversed(self.pairs):
                 shares.append(s @ step / bend)
                 step -= shares[-1] * change
-            step = self.scale * self.inverse(step)
+            _, change, bend = self.pairs[-1]
+            step = self.inverse(step) * (bend / (change @ self.inverse(change)))
             for s, change, bend in self.pairs:
                 step += (shares.pop() - change @ step / bend) * s
         return step, float(max(gradient @ plain, -gradient @ step)) / 2
@@ -84,7 +78,7 @@ def minimise(
     point: Point,
     curvatures: Sequence[Curvature],
     goal: Goal,
-    watch: Watch | None = None,
+    watch: Separation | None = None,
     report: Callable[[float], None] = lambda value: None,
     length: int = 12,
 ) -> Outcome:
@@ -92,28 +86,32 @@ def minimise(
 
     The one in use is the most exact that costs no more than the work so far, so easy problems never pay for it.
     """
-    spent, idle, caution = 3.0, 0, 1.0
+    spent, idle = 3.0, 0
     memory: Memory | None = None
     gaps: list[float] = []  # since the curvature was last renewed
     for _ in range(goal.steps):
-        target = caution * goal.relative * abs(point.value) + goal.absolute
+        target = goal.relative * abs(point.value) + goal.absolute
+        # Only a true Newton step can show whether the optimum is at infinity.
+        if watch and watch.drifting and len(curvatures) > 1:
+            spent, memory = max(spent, curvatures[1].cost), None
         curvature = next((c for c in reversed(curvatures) if c.cost <= spent), curvatures[0])
         if memory is None or _renewal_pays(curvature.cost, gaps, target):
-            memory, gaps = Memory(curvature.invert(point), length), []
+            # A Hessian makes the old steps obsolete. A rough curvature still needs their corrections.
+            pairs = memory.pairs if memory and curvature is curvatures[0] and curvature.cost else []
+            memory, gaps = Memory(curvature.invert(point), pairs, length), []
             spent += curvature.cost
         step, gap = memory.step(point.gradient)
         gaps.append(gap)
         if watch and watch.unbounded(point, step, gap):
             return Outcome(point, End.UNBOUNDED)
-        if gap <= target:
-            if not watch or watch.settled(point, step):
-                return Outcome(point, End.CONVERGED)
-            caution /= 100
+        settled = not watch or watch.settled
+        if gap <= target and settled:
+            return Outcome(point, End.CONVERGED)
         following = line_search(function, point, step)
         idle = 0 if following and following.value < point.value else idle + 1
         if idle > 4 or (not following and len(gaps) == 1):
-            near = min(gaps) <= NEAR * abs(point.value) or abs(step).max() <= 1e-12 * abs(point.theta).max()
-            return Outcome(point, End.CONVERGED if near else End.STALLED)
+            near = min(gaps) <= NEAR * abs(point.value) or np.linalg.norm(step) <= 1e-12 * np.linalg.norm(point.theta)
+            return Outcome(point, End.CONVERGED if near and settled else End.STALLED)
         if following:
             memory.learn(following.theta - point.theta, following.gradient - point.gradient)
             point = following
@@ -142,7 +140,8 @@ def line_search(function: Function, point: Point, step: Array) -> Point | None:
     slope = float(point.gradient @ step)
     if not -inf < slope < 0:
         return None
-    low, high, t, lower = 0.0, inf, 1.0, None
+    # Where there is next to no curvature, the step promises many times the whole objective.
+    low, high, t, lower = 0.0, inf, min(1.0, 10 * abs(point.value) / -slope) or 1.0, None
     for _ in range(60):
         trial = function(point.theta + t * step)
         rise, new_slope = trial.value - point.value, float(trial.gradient @ step)

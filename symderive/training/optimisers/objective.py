@@ -30,11 +30,11 @@ Function: TypeAlias = Callable[[Array], Point]
 class Objective:
     """Mean loss + (l2/2)·‖weights‖², from the derived kernel.
 
-    The penalty is on the weights of the design's features or, with `raw_penalty`, on those of X itself.
+    The penalty is on the weights that X would have in these `units`, one for each column.
     """
 
     def __init__(
-        self, kernel: Kernel, design: Design, y: Array, sizes: Mapping[str, int], l2: float, raw_penalty: bool
+        self, kernel: Kernel, design: Design, y: Array, sizes: Mapping[str, int], l2: float, units: Array
     ) -> None:
         self.kernel, self.design, self.y, self.l2 = kernel, design, y, l2
         self.sizes = {**kernel.model.sizes, **sizes}
@@ -55,8 +55,7 @@ class Objective:
             weights = weights.T if weights.ndim == 2 and layer.axis == 0 else np.atleast_2d(weights)
             self.layers.append((weights, self.places[layer.bias.name].ravel() if layer.bias else None))
             self.gain[weights] = design.gain
-            if raw_penalty:
-                self.penalty[weights] = (np.sqrt(l2) * design.gain) ** 2
+            self.penalty[weights] = (np.sqrt(l2) * design.gain * units) ** 2
         self._input, self._target = kernel.model.inputs[0].name, kernel.model.targets[0].name
         units = max((len(weights) for weights, _ in self.layers), default=1)
         self._row_bytes = 8 * (design.X.shape[1] + 4 * max(units, prod(y.shape[1:])))

@@ -58,7 +58,9 @@ class Problem:
             design = Design.raw(self.X)
         elif raw and l2 and self.structure.input_layers:
             design = design.for_raw_penalty(l2)
-        return Objective(self.kernel, design, self.y, self.sizes, l2, raw_penalty=raw)
+        # In a model with no bias, a constant column stands in for one, and its size is its unit.
+        spread = np.where(self.columns.spread > 0, self.columns.spread, abs(self.columns.mean))
+        return Objective(self.kernel, design, self.y, self.sizes, l2, np.ones_like(spread) if raw else spread)
 
     def coordinates(self, objective: Objective) -> Coordinates | None:
         if not self.structure.linear or not self.spectrum:

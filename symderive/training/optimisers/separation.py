@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import pairwise
+from math import inf
 
 from symderive.training.optimisers import Array
 from symderive.training.optimisers.columns import EPSILON
@@ -12,20 +13,22 @@ class Separation:
     """Watches a descent for a ray along which the objective falls for ever.
 
     `move` gives the largest change that a step makes to a score. `last_layer` marks the entries of θ
-    that scale the scores.
+    that scale the scores. An entry of θ beyond `bound` has run away.
     """
 
     def __init__(
-        self, function: Function, start: Point, rows: int, move: Callable[[Array], float], last_layer: Array
+        self, function: Function, start: Point, rows: int, move: Callable[[Array], float], last_layer: Array | float = 1.0, bound: float = inf
     ) -> None:
         self.function, self.move, self.last_layer = function, move, last_layer
-        self.scale = abs(start.value)
+        self.scale, self.bound = abs(start.value), bound
         # Below a tenth of one row's first loss, every row is on its right side.
         self.tiny = 0.1 * self.scale / rows
         self.small_gap = 1e-9
+        self.settled = False  # the gap is small and so is the step
+        self.drifting = False  # the gap is small and the step is not
 
     def unbounded(self, point: Point, step: Array, gap: float) -> bool:
-        if point.value < -1e30 * (1 + self.scale):
+        if point.value < -1e18 * (1 + self.scale) or abs(point.theta).max(initial=0) > self.bound:
             return True
         # Complete separation: the loss vanishes as the scores grow in proportion.
         if 0 < point.value < self.tiny:
@@ -33,14 +36,16 @@ class Separation:
             if self._recedes(point, point.theta * self.last_layer / 4, far=1e6):
                 return True
         # Separation in part: near a finite optimum the steps shrink with the gap, and here they do not.
-        scale = max(abs(point.value), self.scale / 100)
-        if gap < self.small_gap * scale and self.move(step) > 0.1:
-            self.small_gap = gap / scale / 2
-            return self._recedes(point, step, far=64)
+        share = gap / (max(abs(point.value), self.scale / 100) or 1)
+        self.settled = self.drifting = False
+        if share < 3e-9:
+            move = self.move(step) / max(1, abs(point.theta).max(initial=0) / 1000)
+            self.settled, self.drifting = move <= 0.01, move > 0.1
+        if self.drifting and share < self.small_gap:
+            self.small_gap = share / 2
+            # Once the gain is close to rounding, a shorter level stretch is all that can be shown.
+            return self._recedes(point, step, far=64 if share > 1e-11 else 16)
         return False
-
-    def settled(self, point: Point, step: Array) -> bool:
-        return self.move(step) <= max(0.01, 1e-4 * abs(point.theta).max(initial=0))
 
     def _recedes(self, point: Point, ray: Array, far: float) -> bool:
         """Whether the objective falls along the ray, levels off without reaching its floor, and never rises."""

@@ -80,7 +80,7 @@ def whiten(spectrum: Spectrum, shrink: Array, penalty: Array) -> tuple[Array, Ar
     """
     values, V = spectrum.values, spectrum.vectors
     live = shrink > 0
-    if not len(values) or not np.ptp(penalty[live]) + np.ptp(shrink[live]):
+    if not len(values) or all(np.ptp(part[live]) <= 8 * EPSILON * part.max() for part in (penalty, shrink)):
         level = penalty[live].max(initial=0)
         total = (values * shrink.max(initial=0)) ** 2 + level
         return V / np.sqrt(total), level / total

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from math import inf
 
 import numpy as np
 
@@ -49,7 +50,9 @@ def fit_general(objective: Objective, run: Run) -> Outcome:
     last_layer = np.ones(objective.size)
     for weights, bias in objective.layers if structure.hidden else ():
         last_layer[weights if bias is None else np.append(weights, bias)] = 0
-    watch = Separation(objective, start, len(objective.y), lambda step: abs(step).max(), last_layer)
+    # Hidden units saturate on the way to infinity, and then no ray shows it. Their size does.
+    bound = 100 * max(1, abs(objective.y).max()) if structure.hidden and not objective.l2 else inf
+    watch = Separation(objective, start, len(objective.y), lambda step: abs(step).max(), last_layer, bound)
     if run.optimizer == "auto" and (structure.hidden or structure.kinked or objective.size > 200):
         run = replace(run, optimizer="lbfgs")
     exact = [curvature.differenced(objective, objective.size)]
@@ -77,7 +80,7 @@ def fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> O
             warm = _warm_start(guide, curvatures)
     start, point = warm or (_cold_start(coordinates, run.seed),) * 2
     run.report(point.value)
-    watch = Separation(coordinates, start, N, (guide or everything).move, np.ones(1))
+    watch = Separation(coordinates, start, N, (guide or everything).move)
     tolerance = LARGE_TOLERANCE if run.large else TOLERANCE
     goal = Goal(tolerance, run.steps or (50 if kinked else 2000))
     outcome = minimise(coordinates, point, curvatures(everything, guide), goal, watch, run.report)
