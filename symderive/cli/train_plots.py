@@ -31,8 +31,8 @@ COLOURS = {"train": "tab:blue", "validation": "tab:orange", "test": "tab:green"}
 
 def write_plot(study: Study, path: str) -> None:
     """Users' names are drawn as they are, never as mathematics."""
-    style = {"text.parse_math": False, "axes.titlesize": 11, "legend.fontsize": 8}
-    with rc_context(style), warnings.catch_warnings():
+    style = rc_context({"text.parse_math": False, "axes.titlesize": 11, "legend.fontsize": 8})
+    with style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         image = io.BytesIO()
         draw(study).savefig(image, format=plot_format(path), dpi=120)
@@ -115,8 +115,7 @@ def _comparison(study: Study, axes: Axes) -> None:
 
 def _fitted_curve(study: Study, candidate: Candidate, axes: Axes) -> None:
     for name, part in _samples(study):
-        style = {"marker": MARKERS[name], "color": COLOURS[name], "label": name}
-        axes.scatter(part.inputs.numbers[0], part.truth.y, s=_dot(study), alpha=0.8, linewidths=0, **style)
+        _scatter(axes, study, name, part.inputs.numbers[0], part.truth.y)
     axes.margins(y=0.15)
     axes.set_ylim(axes.get_ylim())  # a wild curve must not flatten the points
     x = _span(study, 0, 0.0)
@@ -172,10 +171,7 @@ def _regions(study: Study, candidate: Candidate, axes: Axes) -> None:
 
 def _against_truth(study: Study, axes: Axes) -> None:
     for name, part in _samples(study):
-        style = {"marker": MARKERS[name], "color": COLOURS[name], "label": name}
-        axes.scatter(
-            part.truth.y, study.fit.outputs(part.inputs), s=_dot(study), alpha=0.7, linewidths=0, **style
-        )
+        _scatter(axes, study, name, part.truth.y, study.fit.outputs(part.inputs))
     ends = axes.get_xlim()
     axes.plot(ends, ends, color="black", linewidth=1, scalex=False, scaley=False)
     axes.set(
@@ -222,6 +218,10 @@ def _samples(study: Study) -> Iterator[tuple[str, Part]]:
     for name, part in study.parts.items():
         rows = np.random.default_rng(0).permutation(part.inputs.rows)[:MOST_POINTS]
         yield name, Part(part.inputs.take(rows), part.truth.take(rows))
+
+
+def _scatter(axes: Axes, study: Study, part: str, x: Floats, y: Floats) -> None:
+    axes.scatter(x, y, _dot(study), COLOURS[part], marker=MARKERS[part], alpha=0.8, linewidths=0, label=part)
 
 
 def _dot(study: Study) -> float:

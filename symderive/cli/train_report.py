@@ -2,12 +2,11 @@
 
 import math
 import shutil
-import textwrap
 from collections.abc import Iterator, Sequence
 
 import click
 import numpy as np
-from rich.cells import cell_len, set_cell_size
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from symderive.training.fit import Fit
 from symderive.training.study import Study
@@ -15,7 +14,7 @@ from symderive.training.tables.table import Floats, counted, listing
 
 MOST_ROWS = 40
 MOST_CLASSES = 20
-NAME_WIDTH = 30
+LABEL_WIDTH, NAME_WIDTH = 12, 30
 CURVE_HEIGHT, CURVE_WIDTH = 4, 48
 VERDICT_COLOURS = {"best": "green", "underfits": "yellow", "overfits": "red"}
 
@@ -162,12 +161,23 @@ def _width() -> int:
 
 
 def _heading(text: str) -> Lines:
-    return (click.style(line, bold=True) for line in textwrap.wrap(_printable(text), _width()))
+    return (click.style(line, bold=True) for line in _wrapped(text, _width()))
 
 
 def _field(label: str, text: str) -> Lines:
-    indents = {"initial_indent": f"{label:<12}", "subsequent_indent": " " * 12}
-    yield from textwrap.wrap(_printable(text), _width(), break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    for i, line in enumerate(_wrapped(text, _width() - LABEL_WIDTH)):
+        yield ("" if i else label).ljust(LABEL_WIDTH) + line
+
+
+def _wrapped(text: str, width: int) -> list[str]:
+    """Measured in the terminal's cells, of which some letters take two."""
+    lines: list[str] = []
+    for word in (piece for word in _printable(text).split() for piece in chop_cells(word, width)):
+        if lines and cell_len(f"{lines[-1]} {word}") <= width:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    return lines
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Lines:

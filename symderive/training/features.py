@@ -118,7 +118,7 @@ def _rounded(exact: Exact) -> Floats:
         except OverflowError:
             return math.inf if value > 0 else -math.inf
 
-    return np.array([nearest(value) for value in exact.flat]).reshape(exact.shape)
+    return np.array([nearest(value) for value in exact.ravel().tolist()]).reshape(exact.shape)
 
 
 def check_size(rows: int, numbers: int, categories: Sequence[Category], degree: int) -> None:

@@ -151,8 +151,9 @@ def _check(value: Any, schema: Any, where: str) -> None:
 def _is(value: Any, kind: type) -> bool:
     if kind is float:
         return type(value) in (int, float) and abs(value) <= sys.float_info.max
-    # JSON can spell half of a surrogate pair, which no output could hold.
-    return type(value) is kind and (kind is not str or value.encode(errors="replace").decode() == value)
+    if isinstance(value, str) and value.encode(errors="replace").decode() != value:
+        return False  # JSON can spell half of a surrogate pair, which no output could hold
+    return type(value) is kind
 
 
 def _fit(saved: dict[str, Any]) -> Fit:

@@ -25,7 +25,7 @@ def example(name: str) -> Example:
         table = read_table(Path(__file__).with_name("iris.csv"))
         return Example(replace(table, origin="iris (Anderson 1935, Fisher 1936)"), ("species",))
     draw, target = _GENERATORS[name]
-    return Example(Table.of(draw(np.random.default_rng(0)), f"made-up data ({draw.__doc__})"), target)
+    return Example(Table.of(draw(np.random.default_rng(2)), f"made-up data ({draw.__doc__})"), target)
 
 
 def _plane(rng: Generator) -> Drawn:

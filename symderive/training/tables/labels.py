@@ -43,7 +43,8 @@ def _usual_spellings(seen: Counter[str]) -> tuple[dict[str, str], list[str]]:
     groups: dict[str, list[str]] = {}
     for spelling, _ in seen.most_common():
         groups.setdefault(fold(spelling), []).append(spelling)
-    usual, apart = {}, []
+    usual: dict[str, str] = {}
+    apart = []
     for first, *others in groups.values():
         slips = len(groups) > 1 and all(SLIP_RATIO * seen[other] <= seen[first] for other in others)
         usual |= {spelling: first if slips else spelling for spelling in (first, *others)}

@@ -146,7 +146,7 @@ def _columns(
         text = None
         if _has_gaps(numbers) or name_key(name) in as_text:
             text = Text.of(_fetch(database, f"coalesce({cell}, '')").tolist())
-        columns.append(Column(name, numbers.filled(np.nan) if hasattr(numbers, "mask") else numbers, text))
+        columns.append(Column(name, np.ma.filled(numbers, np.nan), text))
     return columns
 
 
@@ -155,7 +155,7 @@ def _fetch(database: duckdb.DuckDBPyConnection, expression: str) -> np.ndarray:
 
 
 def _has_gaps(numbers: np.ndarray) -> bool:
-    return bool(np.any(getattr(numbers, "mask", False)) or np.isinf(numbers).any())
+    return bool(np.ma.is_masked(numbers) or np.isinf(numbers).any())
 
 
 def _plain_number(cell: str, mark: str | None) -> str:

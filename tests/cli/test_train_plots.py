@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+import symderive
+from symderive.cli.train_plots import draw
+from symderive.training.examples import example
+from symderive.training.study import Plan, run_study
+from symderive.training.tables.selection import Request
+from tests.training_runs import as_csv, overlapping, run
+
+
+def drawn(model, data, features=None, **plan):
+    table, target = example(data)
+    study = run_study(symderive.load(model), table, Plan(Request(target, features), **plan))
+    return study, draw(study).axes
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "features", "titles"),
+    [
+        ("linear", "plane", None, ["Predicted against true"]),
+        ("poisson", "counts", None, ["Fitted curve", "Loss curve"]),
+        ("hinge", "two_classes", ("x1",), ["Fitted curves", "Loss curve"]),
+        ("distillation", "teacher", None, ["Decision regions", "Loss curve"]),
+        ("softmax", "iris", None, ["Confusion matrix of the test rows", "Loss curve"]),
+    ],
+)
+def test_the_panels_suit_the_run(model, data, features, titles):
+    assert [axes.get_title() for axes in drawn(model, data, features)[1]] == titles
+
+
+def test_each_degree_has_its_curve_beside_the_errors():
+    study, (line, cubic, errors) = drawn("linear", "curve", degrees=(1, 3))
+    x, y = cubic.lines[0].get_data()
+    np.testing.assert_allclose(
+        y, np.polyval([*study.fit.params["w"][::-1], study.fit.params["b"]], x), atol=1e-12
+    )
+    assert (line.get_title(), cubic.get_title()) == ("degree 1: underfits", "degree 3: best")
+    assert [curve.get_label() for curve in errors.lines] == ["train", "validation", "best"]
+
+
+def test_regions_lie_on_the_right_side_of_the_boundary():
+    study, (axes, _) = drawn("logistic", "two_classes")
+    regions, (left, right, bottom, top) = axes.images[0].get_array(), axes.images[0].get_extent()
+    x, y = np.meshgrid(np.linspace(left, right, regions.shape[1]), np.linspace(bottom, top, regions.shape[0]))
+    assert np.array_equal(regions, np.dstack([x, y]) @ study.fit.params["w"] + study.fit.params["b"] > 0)
+
+
+def test_names_are_drawn_as_text(tmp_path):
+    a, b, y = overlapping()
+    table = as_csv(**{r"$\oops{$": a, "樹": b}, y=np.array(["_no", "$5 or $6"])[y])
+    result = run("train", "logistic", "-", "--target", "y", "--plot", tmp_path / "plot.svg", table=table)
+    assert result.exit_code == 0
+    assert all(
+        text in (tmp_path / "plot.svg").read_text("utf-8") for text in (r"$\oops{$", "_no", "$5 or $6")
+    )
