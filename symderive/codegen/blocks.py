@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,11 +15,9 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 2 << 20
+BLOCK_BYTES = 4 << 20
 # Below this many rows, a matrix product spends its time reading the weights.
 LEAST_ROWS = 64
-
-_in_worker = ContextVar("in_worker", default=False)
 
 
 class _Blas:
@@ -83,27 +81,32 @@ def map_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> Iterato
     """
     blocks = split_rows(rows, row_bytes)
     with serial_blas() as threads:
-        if len(blocks) == 1 or threads == 1 or _in_worker.get():
+        if len(blocks) == 1 or threads == 1:
             yield from map(work, blocks)
         else:
             yield from _on_threads(work, blocks, threads)
 
 
 def _on_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -> Iterator[T]:
-    def run(block: slice) -> T:
-        _in_worker.set(True)
-        return work(block)
-
-    pool = _pool(threads, os.getpid())
-    pending: deque[Future[T]] = deque()
+    """The calling thread takes its share, because waking it for each result costs as much as a small block."""
+    pool, waiting = _pool(threads - 1, os.getpid()), deque(blocks)
+    pending: deque[tuple[slice, Future[T]]] = deque()
     try:
-        for block in blocks:
-            # NumPy keeps its error state in the context.
-            pending.append(pool.submit(copy_context().run, run, block))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        while waiting or pending:
+            while waiting and len(pending) < 3 * threads:
+                block = waiting.popleft()
+                # NumPy keeps its error state in the context.
+                pending.append((block, pool.submit(copy_context().run, work, block)))
+            unstarted = (i for i, (_, future) in enumerate(pending) if future.cancel())
+            if pending[0][1].done() or (i := next(unstarted, None)) is None:
+                yield pending.popleft()[1].result()
+                continue
+            block, own = pending[i][0], Future[T]()
+            pending[i] = block, own
+            try:
+                own.set_result(work(block))
+            except Exception as error:  # Raised in its turn, so that the first bad row is the one reported.
+                own.set_exception(error)
     finally:
-        for future in pending:
+        for _, future in pending:
             future.cancel()
