@@ -11,7 +11,7 @@ from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from symderive.checking.plot import plot_format
 from symderive.files import write_atomically
@@ -243,6 +243,8 @@ def _class_colours(fit: Fit) -> Floats:
 def _log_if_wide(axes: Axes, values: Sequence[float]) -> None:
     if max(values) > 20 * min(values) > 0:
         axes.set_yscale("log")
+        if max(values) < 1000 * min(values):
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
 

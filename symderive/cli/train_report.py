@@ -67,7 +67,7 @@ def _candidates(study: Study) -> Lines:
             str(candidate.fit.degree),
             f"{candidate.fit.l2:g}" + ("" if candidate.fit.converged else "*"),
             *(_figure(name, candidate.metrics[part].figures()[name]) for part, name in columns),
-            click.style(candidate.verdict, VERDICT_COLOURS.get(candidate.verdict)),
+            candidate.verdict and click.style(candidate.verdict, VERDICT_COLOURS[candidate.verdict]),
         ]
         for candidate in study.candidates
     ]
@@ -172,7 +172,7 @@ def _field(label: str, text: str) -> Lines:
 def _wrapped(text: str, width: int) -> list[str]:
     """Measured in the terminal's cells, of which some letters take two."""
     lines: list[str] = []
-    for word in (piece for word in _printable(text).split() for piece in chop_cells(word, width)):
+    for word in (piece for whole in _printable(text).split() for piece in chop_cells(whole, width)):
         if lines and cell_len(f"{lines[-1]} {word}") <= width:
             lines[-1] += f" {word}"
         else:
@@ -193,6 +193,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Lines:
             groups.append([])
         groups[-1].append(column)
     for group in groups:
+        if group is not groups[0]:
+            yield ""
         for line, length in zip(lines, lengths, strict=True):
             cells = "".join(" " * (2 + widths[i] - length[i]) + line[i] for i in group)
             yield (line[0] + " " * (widths[0] - length[0]) + cells).rstrip()

@@ -69,6 +69,9 @@ class Candidate:
         loss = self.metrics[part].loss
         return math.inf if math.isnan(loss) else loss
 
+    def no_richer_than(self, other: "Candidate") -> bool:
+        return self.fit.degree <= other.fit.degree and self.fit.l2 >= other.fit.l2
+
 
 @dataclass(frozen=True, eq=False)
 class Study:
@@ -154,25 +157,25 @@ def _candidates(
 
 
 def _judged(candidates: list[Candidate]) -> list[Candidate]:
-    """The best has the least validation loss; of those that tie to rounding, it is the simplest.
-
-    One that is clearly worse overfits if it is closer to the training rows than the best, and else underfits.
-    """
+    """The best has the least validation loss; of those that tie to rounding, it is the simplest."""
     if len(candidates) == 1:
         return [replace(candidates[0], verdict="best")]
     least = min(candidate.loss("validation") for candidate in candidates)
     rounding = 1e-9 * abs(least) + 1e-20 * max(abs(candidate.loss("train")) for candidate in candidates)
-    tied = [candidate for candidate in candidates if candidate.loss("validation") <= least + rounding]
-    best = min(tied, key=lambda candidate: (candidate.fit.degree, -candidate.fit.l2))
 
-    def verdict(candidate: Candidate) -> str:
-        if candidate is best:
-            return "best"
-        if candidate.loss("validation") <= least + rounding + _CLEARLY_WORSE * abs(least):
-            return ""
-        simpler = candidate.fit.degree <= best.fit.degree and candidate.fit.l2 >= best.fit.l2
-        richer = candidate.fit.degree >= best.fit.degree and candidate.fit.l2 <= best.fit.l2
-        closer = candidate.loss("train") < best.loss("train")
-        return "overfits" if richer or (closer and not simpler) else "underfits"
+    def within(margin: float) -> list[Candidate]:
+        return [one for one in candidates if one.loss("validation") <= least + rounding + margin]
 
-    return [replace(candidate, verdict=verdict(candidate)) for candidate in candidates]
+    best = min(within(0), key=lambda candidate: (candidate.fit.degree, -candidate.fit.l2))
+    good = within(_CLEARLY_WORSE * abs(least))
+    return [replace(one, verdict="best" if one is best else _verdict(one, best, good)) for one in candidates]
+
+
+def _verdict(candidate: Candidate, best: Candidate, good: list[Candidate]) -> str:
+    """One that lies between good candidates is only unlucky. One that has no order with them goes by its fit."""
+    simpler = any(candidate.no_richer_than(other) for other in good)
+    richer = any(other.no_richer_than(candidate) for other in good)
+    if simpler and richer:
+        return ""
+    closer = candidate.loss("train") < best.loss("train")
+    return "overfits" if richer or (closer and not simpler) else "underfits"

@@ -73,34 +73,36 @@ def find_layout(sample: str) -> Layout:
 
 
 def _reading(sample: str, separator: str) -> list[Row]:
-    """The header and the rows below it."""
+    """The header and the rows below it, without titles, comments and rows of group names."""
     rows = list(islice((row for row in rows_of(sample, separator) if row.filled()), SAMPLE_ROWS))
     if not rows:
         return [Row(1, [""])]
-    # A short table can have more lines of preamble than of data, so its width is that of its lower half.
-    width = _usual_width(rows[len(rows) // 2 :])
-    used = len({i for row in rows[len(rows) // 2 :] for i, cell in enumerate(row.cells) if cell.strip()})
-    start = 0
-    while start + 1 < len(rows) and _is_preamble(rows[start], rows[start + 1], width, used):
-        start += 1
-    return rows[start:]
+    # A short table can have more lines of preamble than of data, so its shape is that of its lower half.
+    lower = rows[len(rows) // 2 :]
+    width = _usual_width(lower)
+    used = len({i for row in lower for i, cell in enumerate(row.cells) if cell.strip()})
+    has_numbers = any(rows[-1].numerals())
+
+    def is_full(row: Row) -> bool:
+        unnamed_index = len(row.cells) >= width and not row.cells[0].strip()
+        return len(row.filled()) + unnamed_index >= used
+
+    def is_preamble(row: Row, rest: list[Row]) -> bool:
+        lone, remark = len(row.filled()) == 1, row.cells[0].startswith("#")
+        if (len(row.cells) != width and (lone or remark)) or (lone and used > 2):
+            return True
+        below = next(filter(is_full, rest), None)
+        if below is None or any(below.numerals()):
+            return False
+        return not is_full(row) or (has_numbers and (remark or rest[0].line > row.line + 1))
+
+    while len(rows) > 1 and is_preamble(rows[0], rows[1:]):
+        del rows[0]
+    return rows
 
 
 def _usual_width(rows: list[Row]) -> int:
     return Counter(len(row.cells) for row in rows).most_common(1)[0][0]
-
-
-def _is_preamble(row: Row, below: Row, width: int, used: int) -> bool:
-    """Whether a row is a title, a comment or a row of group names, and not the header."""
-    filled, names_below = len(row.filled()), not any(below.numerals())
-    if width == 1:
-        return names_below and (row.cells[0].startswith("#") or below.line > row.line + 1)
-    if len(row.cells) != width and (filled == 1 or row.cells[0].startswith("#")):
-        return True
-    if filled == 1 and used > 2:
-        return True
-    unnamed_index = len(row.cells) >= width and not row.cells[0].strip()
-    return names_below and filled + unnamed_index < used
 
 
 def _fitting_rows(rows: list[Row]) -> float:

@@ -92,13 +92,17 @@ def _reason_to_leave_out(column: Column, rows: Mask) -> str | None:
     unnamed, identifier = _UNNAMED.fullmatch(fold(column.name)), _named_as_id(column.name)
     if numeric and not unnamed and not identifier:
         return None
-    all_differ = column.text().counts(present).max() == 1
+    counts = column.text().counts(present)
+    all_differ = counts.max() == 1
     # Tables that were joined end to end repeat their index.
     if unnamed and (all_differ or (numeric and np.all(column.numbers[present] % 1 == 0))):
         return "it has no name and looks like a row index" if all_differ else "it has no name"
     if all_differ and identifier:
         return "it is named as an id and its values all differ"
-    return "its text differs on every row" if all_differ and present.sum() > 1 else None
+    # Two people may share a name, and names are still no category.
+    if not numeric and np.count_nonzero(counts == 1) > max(0.9 * counts.sum(), 1):
+        return f"its text differs on {'' if all_differ else 'nearly '}every row"
+    return None
 
 
 def _named_as_id(name: str) -> bool:

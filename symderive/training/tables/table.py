@@ -19,11 +19,12 @@ Mask = NDArray[np.bool_]
 # "None", "Na" and "-" can be real labels, so only these spellings are missing in a column of text.
 MISSING_TEXT = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
 MISSING_NUMBER = frozenset(text.lower() for text in MISSING_TEXT) | {"none", "-", "."}
+_INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\ufeff]")
 
 
 def tidy(text: str) -> str:
     """The text as a reader sees it: accents composed, and spaces single and only between words."""
-    return " ".join(unicodedata.normalize("NFC", text).split())
+    return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
 def fold(text: str) -> str:

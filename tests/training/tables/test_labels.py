@@ -29,8 +29,8 @@ def test_spaces_on_every_label_need_no_note():
     assert merged({" a": 3, " b": 3}) == ({"a": 3, "b": 3}, "")
 
 
-def test_two_encodings_of_an_accent_are_one_label():
-    assert merged({"café": 5, "cafe\u0301": 5, "tea": 1})[0] == {"café": 10, "tea": 1}
+def test_spellings_that_look_the_same_are_one_label():
+    assert merged({"café": 5, "cafe\u0301": 4, "café\u200b": 1, "tea": 1})[0] == {"café": 10, "tea": 1}
 
 
 def test_new_cells_match_known_labels_where_only_one_can_be_meant():

@@ -34,6 +34,8 @@ SAVED_WAYS = {
     "title": "Trees, 2024\n\n" + CLEAN,
     "padded title": "Trees,,\n,,\n" + CLEAN,
     "comments": "# exported, by a, b, c, d\n# today\n" + CLEAN,
+    "details": "Site,12\nYear,2024\n" + CLEAN,
+    "title as wide as the table": "Oak, ash, elm\n\n" + CLEAN,
     "group names": "About,Values,\n" + CLEAN,
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing separator": CLEAN.replace("\n", ",\n"),

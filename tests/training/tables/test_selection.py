@@ -26,6 +26,7 @@ def names(columns):
         ("PassengerId", COUNTER),
         ("customer_ID", [1000 + 7 * i for i in COUNTER]),
         ("remark", [f"seen by {chr(97 + i)}" for i in COUNTER]),
+        ("name", [f"Sam {chr(97 + max(i, 1))}" for i in COUNTER]),
         ("remark", [""] * ROWS),
     ],
 )
