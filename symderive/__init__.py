@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from symderive.checking.blackbox import check_gradient as check_gradient
     from symderive.codegen.export import export as export
     from symderive.codegen.kernel import compile as compile
+    from symderive.derivation import derive as derive
     from symderive.language.loading import load as load
     from symderive.language.loading import parse as parse
     from symderive.training.fit import Fit as Fit
@@ -20,6 +21,7 @@ _HOMES = {
     "assert_gradient": "checking.blackbox",
     "check_gradient": "checking.blackbox",
     "compile": "codegen.kernel",
+    "derive": "derivation",
     "export": "codegen.export",
     "load": "language.loading",
     "load_fit": "training.saving",

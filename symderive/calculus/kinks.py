@@ -22,11 +22,11 @@ RULES = {
 
 def kinks(model: Model) -> list[str]:
     """A sentence for each kinked function that the model uses."""
-    used = {op for definition in model.definitions.values() for op in _operations(definition.formula)}
+    used = {op for definition in model.definitions.values() for op in operations(definition.formula)}
     return [rule for op, rule in RULES.items() if op in used]
 
 
-def _operations(formula: Formula) -> Iterator[str]:
+def operations(formula: Formula) -> Iterator[str]:
     yield formula.op
     for arg in formula.args:
-        yield from _operations(arg)
+        yield from operations(arg)

@@ -8,7 +8,7 @@ from sympy import Add, Expr, Mul
 
 from symderive.calculus.facts import Facts
 from symderive.calculus.normal import expand
-from symderive.calculus.reading import Reading, chain
+from symderive.calculus.reading import Reading, chain, factor_order
 from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula, apply
@@ -22,11 +22,12 @@ from symderive.language.indices import (
     Subscript,
     Sum,
     free,
+    holds,
     leaves,
     rename,
 )
 from symderive.language.model import Shape
-from symderive.language.operators import Inverse, LogDet, Max, Softmax
+from symderive.language.operators import ArgMax, Inverse, LogDet, Max, Softmax
 
 Axes = tuple[Subscript, ...]
 
@@ -38,6 +39,8 @@ def matrix_form(expr: Expr, axes: Axes, facts: Facts | None = None) -> Formula:
     if any(isinstance(leaf, Delta) for leaf in leaves(expr)):
         expr = expand(expr, keep_simple=True)
     formula = _MatrixReading(axes, facts).read(expr)
+    if len(free(expr)) == 2 and _transposes(formula) > 1 and not holds(expr, Operator):
+        formula = min(formula, apply("T", _MatrixReading(axes[::-1], facts).read(expr)), key=_transposes)
     shape = _shape(axes)
     if formula.shape == shape:
         return formula
@@ -68,16 +71,21 @@ class _MatrixReading(Reading):
     def read(self, expr: Expr) -> Formula:
         if len(self.axes) == 2 and free(expr) == {self.axes[0]} and not all(map(_is_column, leaves(expr))):
             return apply("outer", self._on(expr, self.axes[0]), _ones(_shape(self.axes)[1]))
+        if (
+            expr.is_Pow
+            and expr.exp.is_Rational
+            and expr.exp.q == 2
+            and expr.exp > 0
+            and _is_squares(expr.base)
+        ):
+            length = self.leaf(_Norm.stored(expr.base.body.base, expr.base.bound))
+            return length if expr.exp.p == 1 else apply("**", length, build.number(expr.exp.p))
         return super().read(expr)
 
     def fraction(self, above: Sequence[Expr], below: Sequence[Expr]) -> Formula:
         """As on paper, where a sum over a size is a mean."""
-        for operator in above:
-            if (
-                isinstance(operator, Sum)
-                and (size := Size(operator.bound[0].size)) in below
-                and size.is_Symbol
-            ):
+        for operator in [f for f in above if type(f) is Sum and len(f.free) < 2 and _is_column(f)]:
+            if (size := Size(operator.bound[0].size)) in below and size.is_Symbol:
                 rest = [factor for factor in below if factor != size]
                 mean = _Mean.stored(operator.body, operator.bound)
                 return self.fraction([mean if factor == operator else factor for factor in above], rest)
@@ -124,9 +132,13 @@ class _MatrixReading(Reading):
             return apply("logdet", self._on(body, *bound))
         if isinstance(leaf, Softmax):
             return self._arranged(apply("softmax", self._on(body, *others, *bound)), others + leaf.at)
+        if isinstance(leaf, ArgMax):
+            return self._arranged(
+                _largest(self._on(body, *others, *bound), by_row=bool(others)), others + leaf.at
+            )
         if type(leaf) is Sum and (contracted := self._contraction(body, bound[0], others)):
             return self._arranged(contracted, others)
-        function = {Sum: "sum", _Mean: "mean", Max: "max"}.get(type(leaf), "logsumexp")
+        function = {Sum: "sum", _Mean: "mean", _Norm: "norm", Max: "max"}.get(type(leaf), "logsumexp")
         if not others:
             return self._whole_reduction(function, body, bound)
         # Reduce along whichever axis needs no transpose, and keep the result a column where it must be one.
@@ -148,7 +160,7 @@ class _MatrixReading(Reading):
 
     def _contraction(self, body: Expr, index: Index, others: Axes) -> Formula | None:
         """Σ body as a matrix product, if its factors fall on two sides."""
-        factors = Mul.make_args(body)
+        factors = sorted(Mul.make_args(body), key=factor_order)
         left = [factor for factor in factors if others[0] in free(factor)] if others else [factors[0]]
         right = [factor for factor in factors if factor not in left]
         if len(others) == 2 and any(others[1] in free(factor) for factor in left):
@@ -179,8 +191,23 @@ class _MatrixReading(Reading):
         return apply("sum", formula, axis=at.index(1) if wanted else None)  # drops axes of size 1
 
 
+def _largest(entries: Formula, by_row: bool) -> Formula:
+    axis = 1 if by_row else None
+    condition = apply("==", entries, apply("max", entries, axis=axis, keepdims=by_row))
+    ties = apply("where", condition, build.number(1), build.number(0))
+    return apply("/", ties, apply("sum", ties, axis=axis, keepdims=by_row))
+
+
 class _Mean(Sum):
     __slots__ = ()
+
+
+class _Norm(Operator):
+    __slots__ = ()
+
+
+def _is_squares(expr: Expr) -> bool:
+    return type(expr) is Sum and expr.body.is_Pow and expr.body.exp == 2
 
 
 def _is_column(leaf: Leaf) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from itertools import permutations
+from itertools import pairwise, permutations
 
 from sympy import Expr, Mul
 
@@ -29,7 +29,7 @@ def pattern(expr: Expr) -> tuple[Expr, tuple[Index, ...]]:
     options = [
         (rename(expr, {index: Index(index.size, place) for place, index in enumerate(order)}), order)
         for order in permutations(sorted(free(expr)))
-        if all(first.size <= second.size for first, second in zip(order, order[1:], strict=False))
+        if all(first.size <= second.size for first, second in pairwise(order))
     ]
     return min(options, key=lambda option: fingerprint(option[0]))
 

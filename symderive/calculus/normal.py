@@ -9,6 +9,7 @@ from itertools import permutations
 from sympy import Add, Expr, Mul, S
 
 from symderive.language.indices import (
+    Delta,
     Entry,
     Index,
     Size,
@@ -43,7 +44,9 @@ def powers(term: Expr) -> tuple[Expr, Powers]:
             if -base in unturnable:
                 scale, base = -scale, -base
             coefficient *= scale**exponent
-        found[base] = found.get(base, S.Zero) + exponent
+        found[base] = (
+            S.One if isinstance(base, Delta) and is_natural(exponent) else found.get(base, 0) + exponent
+        )
     return coefficient, {base: exponent for base, exponent in found.items() if exponent != 0}
 
 

@@ -1,6 +1,6 @@
 """Proving that two expressions are equal at every size, wherever both are defined.
 
-Their difference is brought to a normal form: named functions are spelled out, exponentials and logarithms split,
+Constants keep the signs of their values. The difference is brought to a normal form: named functions are spelled out, exponentials and logarithms split,
 brackets multiplied out, deltas contracted, facts applied and denominators cleared. If nothing is left, they are
 equal. If something is, the latest definition is opened and the normal form is tried again.
 """
@@ -8,29 +8,37 @@ equal. If something is, the latest definition is opened and the normal form is t
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 import sympy
 from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.facts import Facts
 from symderive.calculus.normal import breadth, content, expand, is_natural, powers, product
-from symderive.language.functions import Comparison, Greater
+from symderive.language.functions import Comparison, Greater, Sigmoid, Softplus, Where
 from symderive.language.indices import (
+    Delta,
     Entry,
+    Index,
     Leaf,
     Size,
     Sum,
+    entry_of,
+    free,
+    fresh,
     length,
     memoised,
     mentions,
+    rename,
     rewrite,
     substitute,
     with_parts,
 )
-from symderive.language.operators import spell_out
+from symderive.language.operators import Softmax, SumOfOthers, spell_out
 
 MAX_TERMS = 400
 MAX_LENGTH = 1500
+MAX_SIGNED = 40  # the longest expression whose sign is looked for
 MAX_UNFOLDINGS = 8
 
 
@@ -45,10 +53,9 @@ def proves(left: Expr, right: Expr, facts: Facts) -> bool:
         defined = [quantity for quantity in mentions(gap) if quantity in facts.graph]
         if not defined:
             return False
-        lopsided = [
-            quantity for quantity in defined if (quantity in mentions(left)) != (quantity in mentions(right))
-        ]
-        last = max(lopsided or defined, key=list(facts.graph).index)
+        # A gradient that both sides use is better left as a name.
+        shared = {quantity for quantity in mentions(left) & mentions(right) if quantity.role == "adjoint"}
+        last = max(set(defined) - shared or defined, key=list(facts.graph).index)
         left, right = (substitute(side, {last: facts.graph[last]}) for side in (left, right))
     return False
 
@@ -60,7 +67,20 @@ def _vanishes(expr: Expr, facts: Facts) -> bool:
     if breadth(expr) > MAX_TERMS:
         return False
     expr = _settled(expr, facts)
-    return all(_settled(numerator, facts) == 0 for numerator in _numerators(expr))
+    if all(_settled(numerator, facts) == 0 for numerator in _numerators(expr)):
+        return True
+    return any(_vanishes(summand, facts) for summand in _summands(expr))
+
+
+def _summands(expr: Expr) -> Iterator[Expr]:
+    """f, for each way to write the whole of `expr` as Σ f."""
+    terms = Add.make_args(expr)
+    sums = [{f.bound[0].size: f for f in Mul.make_args(term) if isinstance(f, Sum)} for term in terms]
+    for size in sorted(set.intersection(*map(set, sums))):
+        (index,) = fresh([size], free(expr))
+        yield Add(
+            *(term / own[size] * own[size].body_at(index) for term, own in zip(terms, sums, strict=True))
+        )
 
 
 def _settled(expr: Expr, facts: Facts) -> Expr:
@@ -68,7 +88,7 @@ def _settled(expr: Expr, facts: Facts) -> Expr:
         if breadth(expr) > MAX_TERMS:
             break
         expanded = expand(expr)
-        expr = rewrite(facts.apply(expanded), _idempotent)
+        expr = rewrite(facts.apply(expanded), _zero_or_one)
         if expr == expanded:
             break
     return expr
@@ -111,23 +131,29 @@ def _standard(expr: Expr) -> Expr:
     return expr
 
 
-def _idempotent(expr: Expr) -> Expr:
-    """A comparison is 0 or 1, so it equals its own square; and u > 0 and −u > 0 never hold together."""
+def _zero_or_one(expr: Expr) -> Expr:
+    """Use that comparisons and deltas are 0 or 1: c² = c, [u > 0][u < 0] = 0, and δᵢⱼ fⱼ = δᵢⱼ fᵢ."""
     if expr.is_Pow and isinstance(expr.base, Comparison) and is_natural(expr.exp):
         return expr.base
-    if expr.is_Mul and any(
-        isinstance(f, Greater) and Greater(-f.args[0], -f.args[1]) in expr.args for f in expr.args
-    ):
-        return S.Zero
+    for factor in expr.args if expr.is_Mul else ():
+        if isinstance(factor, Greater) and Greater(-factor.args[0], -factor.args[1]) in expr.args:
+            return S.Zero
+        if isinstance(factor, Delta) and isinstance(factor.at[1], Index):
+            return factor * rename(expr / factor, {factor.at[1]: factor.at[0]})
     return expr
 
 
 def _split_logarithm(expr: log) -> Expr:
     """log(ab) = log a + log b and log eᵘ = u, where SymPy's assumptions say that the factors are positive."""
     argument, back = with_assumptions(expr.args[0])
-    if argument.atoms(Add) and length(expr) < 40:
-        argument = sympy.factor(sympy.together(argument))
-    return sympy.expand_log(log(argument)).xreplace(back).replace(log, _log_of_exp)
+    logs, rest = [], []
+    for factor in Mul.make_args(argument):
+        base, exponent = factor.as_base_exp()
+        if _has_sign(base, "positive") and length(base) < MAX_SIGNED:
+            logs.append(exponent * sympy.expand_log(log(sympy.factor(base) if base.is_Add else base)))
+        else:
+            rest.append(factor)
+    return Add(*logs, log(Mul(*rest))).xreplace(back).replace(log, _log_of_exp)
 
 
 def _log_of_exp(argument: Expr) -> Expr:
@@ -155,19 +181,36 @@ def with_assumptions(expr: Expr) -> tuple[Expr, dict[Expr, Expr]]:
 
 
 def _sign_of(leaf: Leaf) -> dict[str, bool]:
-    if isinstance(leaf, Sum):
+    """A constant is taken to keep the sign of its value."""
+    if isinstance(leaf, Sum | SumOfOthers):
         body, _ = with_assumptions(leaf.opened()[0])
-        positive, nonnegative = body.is_positive, body.is_nonnegative
-    else:
-        domain = leaf.quantity.domain if isinstance(leaf, Entry) else None
-        positive = isinstance(leaf, Size) or (domain is not None and domain.positive)
+        positive, nonnegative = _has_sign(body, "positive"), _has_sign(body, "nonnegative")
+    elif isinstance(leaf, Entry):
+        domain = leaf.quantity.domain
+        positive = (leaf.quantity.value or 0) > 0 or (domain is not None and domain.positive)
         nonnegative = domain is not None and domain.nonnegative
+    else:
+        positive = nonnegative = isinstance(leaf, Size)
     return {"positive" if positive else "nonnegative" if nonnegative else "real": True}
 
 
-def proves_positive(expr: Expr, *, or_zero: bool = False) -> bool:
-    """Whether SymPy's assumptions give `expr` > 0, or ≥ 0, once its functions are spelled out."""
-    assumed, _ = with_assumptions(spell_out(expr))
-    return any(
-        form.is_nonnegative if or_zero else form.is_positive for form in (assumed, sympy.together(assumed))
-    )
+def _has_sign(expr: Expr, sign: str) -> bool:
+    return bool(getattr(expr, f"is_{sign}") or getattr(sympy.together(expr, deep=True), f"is_{sign}"))
+
+
+def proves_positive(expr: Expr, facts: Facts, *, or_zero: bool = False) -> bool:
+    """Whether SymPy's assumptions give `expr` > 0, or ≥ 0, once its names and functions are opened."""
+
+    def opened(part: Expr) -> Expr:
+        if isinstance(part, Entry) and isinstance(facts.graph.get(part.quantity), Sigmoid | Softmax | exp):
+            part = entry_of(facts.graph[part.quantity], part)
+        if isinstance(part, Sigmoid | Softplus):
+            return part.meaning()
+        return part.against_others() if isinstance(part, Softmax) else part
+
+    def is_signed(form: Expr) -> bool:
+        if isinstance(form, Where):
+            return all(map(is_signed, form.args[1:]))
+        return _has_sign(with_assumptions(form)[0], "nonnegative" if or_zero else "positive")
+
+    return length(expr) <= MAX_SIGNED and is_signed(rewrite(expr, opened))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 import sympy
-from sympy import Expr, Mul, S
+from sympy import Expr, S
 
 from symderive.calculus.normal import content, latest, powers
 from symderive.language import formula as build
@@ -80,7 +80,7 @@ class Reading:
             if base.is_Add and exponent.is_Integer and _reads_better_negated(base, exponent, coefficient):
                 base, coefficient = -base, coefficient * (-1) ** exponent
             factors[base] = exponent
-        ordered = sorted(factors.items(), key=lambda pair: _factor_order(*pair))
+        ordered = sorted(factors.items(), key=lambda pair: factor_order(pair[0]))
         above = [base**exponent for base, exponent in ordered if not _is_negative(exponent)]
         below = [base**-exponent for base, exponent in ordered if _is_negative(exponent)]
         size = abs(coefficient)
@@ -110,37 +110,41 @@ def _digits(number: Expr) -> Formula:
 
 
 def _reads_better_negated(bracket: Expr, exponent: Expr, coefficient: Expr) -> bool:
-    """−(y − ŷ) x is written (ŷ − y) x, but −(1 − ŷ) x stays. Under an even power, data comes before a mean."""
-    signs = {term.could_extract_minus_sign() for term in bracket.args}
-    if exponent % 2 == 0 or len(signs) == 1:
+    """−(y − ŷ) x is written (ŷ − y) x, but −(1 − ŷ) x stays. A square starts with its shortest term."""
+    negative = [length(term) for term in bracket.args if term.could_extract_minus_sign()]
+    positive = [length(term) for term in bracket.args if not term.could_extract_minus_sign()]
+    if not negative or not positive or any(term.is_Number for term in bracket.args):
         return False
-    return bool(coefficient < 0 and not any(term.is_Number for term in bracket.args))
+    return min(negative) < min(positive) if exponent % 2 == 0 else bool(coefficient < 0)
 
 
 def _term_order(term: Expr, whole: Expr) -> tuple[object, ...]:
     """Short terms come first, but a bias or a constant last; 1 + exp(u) keeps its 1 in front."""
     bare = term.as_coeff_Mul()[1]
     if term.is_Number:
-        return (-1 if any(isinstance(other, sympy.exp) for other in whole.args) else 3,)
+        return (-1 if any(isinstance(other, sympy.exp | Operator) for other in whole.args) else 3,)
     roles = {quantity.role for quantity in mentions(term)}
     last = roles <= {"const"} or (isinstance(bare, Entry) and roles == {"param"} and length(whole) > 3)
     return int(last), length(term), -latest(term), fingerprint(term)
 
 
-def _factor_order(base: Expr, exponent: Expr) -> tuple[object, ...]:
-    """Constants, then entries and brackets by their indices, then functions, then sums."""
-    used = mentions(base)
-    roles = {quantity.role for quantity in used} - {"const"}
-    place = min((index.label for index in free(base)), default=-1)
+def factor_order(factor: Expr) -> tuple[object, ...]:
+    """Constants come first and sums last. Between them: by index, then entries, brackets and functions."""
+    base = factor.base if factor.is_Pow else factor
+    roles = {quantity.role for quantity in mentions(base)} - {"const"}
     if not roles and not isinstance(base, Delta):
         return 0, latest(base), fingerprint(base)
-    if isinstance(base, Operator):
-        return 4, place, fingerprint(base)
-    if isinstance(base, Delta):
-        return 1, place, -1
-    if not (isinstance(base, Entry) or base.is_Add):
-        return 3, length(base), fingerprint(base)
-    if base.is_Add and length(base) > 4:
-        return 2, place, length(base), fingerprint(base)
-    role = ROLES.index(roles.pop()) if len(roles) == 1 else ROLES.index("defined")
-    return 1, place, role, length(Mul(base)), -len(free(base)), fingerprint(base)
+    place = min((index.label for index in free(base)), default=-1)
+    bracket = base.is_Add and not base.atoms(sympy.Function)
+    plain = isinstance(base, Entry) or (bracket and length(base) <= 4)
+    kind = 0 if isinstance(base, Delta) else 1 if plain else 2 if bracket else 3
+    role = ROLES.index(roles.pop() if len(roles) == 1 else "defined")
+    return (
+        1 + isinstance(base, Operator),
+        place,
+        kind,
+        role * plain,
+        length(base),
+        -len(free(base)),
+        fingerprint(base),
+    )

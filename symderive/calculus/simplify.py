@@ -41,6 +41,7 @@ class Simplifier:
     def _options(self, expr: Expr) -> Iterator[Simplified]:
         folded = tidy(self.names.fold(expr))
         yield Simplified(folded)
+        yield Simplified(collect(folded))
         for start in dict.fromkeys(
             [folded, tidy(self.names.solve(folded)), self.names.fold(_reflected(folded))]
         ):

@@ -15,7 +15,7 @@ from symderive.calculus.names import Glossary
 from symderive.calculus.normal import breadth, expand
 from symderive.calculus.proof import MAX_TERMS, proves
 from symderive.calculus.recognise import recognise
-from symderive.calculus.sweep import Graph, Sweep, downstream, upstream
+from symderive.calculus.sweep import Graph, Sweep, downstream, unfolded, upstream
 from symderive.language.functions import Abs, Piecewise, Where
 from symderive.language.indices import (
     Entry,
@@ -24,7 +24,6 @@ from symderive.language.indices import (
     Sum,
     axes,
     holds,
-    length,
     mentions,
     parts,
     rename,
@@ -36,8 +35,6 @@ from symderive.language.indices import (
 from symderive.language.lowering import constant_value
 from symderive.language.model import Model, Quantity
 from symderive.language.operators import Max
-
-MAX_UNFOLDED = 400
 
 
 @dataclass(frozen=True)
@@ -166,7 +163,9 @@ class Structure:
     def least_squares(self) -> bool:
         """Whether the model is linear and its loss is a positive multiple of Σ (score − y)²."""
         shapes = [target.shape for target in self.model.targets]
-        loss = self.in_score(Entry(self.model.loss)) if self.linear else None
+        loss = (
+            unfolded(Entry(self.model.loss), self.graph, [self.score]) if self.score and self.linear else None
+        )
         if loss is None or self.score is None or shapes != [self.score.shape] or breadth(loss) > MAX_TERMS:
             return False
         z, y = Entry(self.score), Entry(self.model.targets[0])
@@ -187,15 +186,13 @@ class Structure:
         slope = total(sweep.formula(self.score.adjoint), *axes(self.score.shape))
         return proves(slope, S.Zero, sweep.simplify.facts)
 
-    def in_score(self, expr: Expr) -> Expr | None:
-        """`expr` with every definition after the score written in, unless that is very long."""
-        after = downstream(self.graph, [self.score] if self.score else []) - {self.score}
-        for quantity in reversed(list(self.graph)):
-            if quantity in after:
-                expr = substitute(expr, {quantity: self.graph[quantity]})
-            if length(expr) > MAX_UNFOLDED:
-                return None
-        return expr
+    def required_score(self, purpose: str) -> Quantity:
+        if self.score is None:
+            raise ModelError(
+                f"{purpose} needs a score, and this model has none: no named scalar or vector is affine in the last "
+                "layer's parameters and is their only way to the loss"
+            )
+        return self.score
 
 
 def _with_line(graph: Graph, score: Quantity, product: Sum, bias: Quantity | None) -> dict[Quantity, Expr]:

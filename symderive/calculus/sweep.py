@@ -34,6 +34,9 @@ from symderive.language.model import Quantity
 Graph = Mapping[Quantity, Expr]
 
 MAX_WRITTEN_IN = 150  # the length of the longest gradient that is tried inside another
+MAX_SPAN = 6  # how many gradients are tried at once, through one another
+MIN_GAIN = 0.15
+MAX_UNFOLDED = 1000
 MAX_LENGTH = 20_000
 
 
@@ -55,12 +58,23 @@ def downstream(graph: Graph, starts: Iterable[Quantity]) -> set[Quantity]:
     return found
 
 
+def unfolded(expr: Expr, graph: Graph, keeping: Collection[Quantity] = ()) -> Expr | None:
+    """`expr` with every definition written in but those kept, unless that is very long."""
+    for quantity in reversed(list(graph)):
+        if quantity not in keeping:
+            expr = substitute(expr, {quantity: graph[quantity]})
+        if length(expr) > MAX_UNFOLDED:
+            return None
+    return expr
+
+
 @dataclass(frozen=True)
 class Gradient:
     """How the gradient with respect to one quantity was found."""
 
     quantity: Quantity
     users: tuple[Quantity, ...]  # the definitions that use the quantity
+    chained: Expr  # by the chain rule, in the gradients of those definitions
     written_in: tuple[Quantity, ...]  # the earlier gradients that were replaced by their formulas
     simplified: Simplified
 
@@ -73,10 +87,16 @@ class Sweep:
     """The gradients of the sum of `loss`'s entries with respect to `sources` and all that lies on the way."""
 
     def __init__(
-        self, graph: Graph, loss: Quantity, sources: Collection[Quantity], *, for_code: bool = False
+        self,
+        graph: Graph,
+        loss: Quantity,
+        sources: Collection[Quantity],
+        score: Quantity | None = None,
+        *,
+        for_code: bool = False,
     ):
         self.graph = dict(graph)  # the definitions, then each gradient under its adjoint's name
-        self.loss = loss
+        self.loss, self.score = loss, score
         self.simplify = Simplifier(self.graph)
         self.gradients: dict[Quantity, Gradient] = {}
         active = (downstream(graph, sources) & upstream(graph, loss)) | set(sources)
@@ -107,26 +127,34 @@ class Sweep:
         chained = _limit(Add(*shares.values()), quantity)
         written_in = [adjoint for adjoint in self._adjoints_in(chained) if self._is_trivial(adjoint)]
         best = self.simplify(self._written_in(chained, written_in))
-        while cancel and (better := next(self._cancellations(best.expr), None)):
+        # At the score any cancellation is worth having; elsewhere a name is usually the better read.
+        gain = 0.0 if quantity == self.score else MIN_GAIN
+        while cancel and (better := next(self._cancellations(best.expr, gain), None)):
             adjoints, simplified = better
             written_in += adjoints
             best = simplified if simplified.facts or not best.facts else best._replace(expr=simplified.expr)
-        self.gradients[quantity] = Gradient(quantity, tuple(reversed(list(shares))), tuple(written_in), best)
+        self.gradients[quantity] = Gradient(
+            quantity, tuple(reversed(list(shares))), chained, tuple(written_in), best
+        )
         self.graph[quantity.adjoint] = best.expr
 
-    def _cancellations(self, expr: Expr) -> Iterator[tuple[list[Quantity], Simplified]]:
-        """Ways to write gradients into `expr` that come out with fewer symbols than went in."""
+    def _cancellations(self, expr: Expr, gain: float) -> Iterator[tuple[list[Quantity], Simplified]]:
+        """Ways to write gradients into `expr` that come out with fewer symbols than went in, by the share `gain`."""
         earlier = [q for q in self._adjoints_in(expr) if length(self.formula(q)) <= MAX_WRITTEN_IN]
         # Those that no other is written in go first: the slopes of a mean and a variance, say.
         inner = {used for adjoint in earlier for used in mentions(self.formula(adjoint))}
         outer = [adjoint for adjoint in earlier if adjoint not in inner]
         for choice in dict.fromkeys([tuple(outer), tuple(earlier), *((adjoint,) for adjoint in earlier[:4])]):
-            if choice:
-                simplified = self.simplify(self._written_in(expr, choice))
-                if _symbols(simplified.expr) < _symbols(expr) + sum(
-                    _symbols(self.formula(q)) - 1 for q in choice
-                ):
-                    yield list(choice), simplified
+            went_in = _symbols(expr) + sum(_symbols(self.formula(adjoint)) - 1 for adjoint in choice)
+            simplified = self.simplify(self._written_in(expr, choice))
+            if choice and _symbols(simplified.expr) < (1 - gain) * went_in:
+                yield list(choice), simplified
+        # A cancellation can also span several lines, as when a softmax is written in parts.
+        whole, adjoints = expr, list[Quantity]()
+        while (more := self._adjoints_in(whole)) and len(adjoints) < MAX_SPAN and length(whole) < MAX_SPAN**2:
+            whole, adjoints = self._written_in(whole, more), adjoints + more
+        if adjoints and not more and _symbols((simplified := self.simplify(whole)).expr) <= _symbols(expr):
+            yield adjoints, simplified
 
     def _written_in(self, expr: Expr, adjoints: Iterable[Quantity]) -> Expr:
         return substitute(expr, {adjoint: self.formula(adjoint) for adjoint in adjoints})

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from symderive.cli.derive import derive
 from symderive.cli.export import export
 from symderive.cli.models import models
 from symderive.cli.predict import predict
@@ -43,6 +44,7 @@ def main() -> None:
 
 
 main.add_command(models)
+main.add_command(derive)
 main.add_command(export)
 main.add_command(verify)
 main.add_command(train)

@@ -39,6 +39,19 @@ def assignments(text: str, option: str) -> dict[str, str]:
     return {name.strip(): value.strip() for name, _, value in pairs}
 
 
+def degrees(text: str, highest: int) -> tuple[int, ...]:
+    """Read `3`, `0..9` or `1,3,9`."""
+    found: set[int] = set()
+    for item in text.split(","):
+        ends = [end.strip() for end in item.split("..", 1)]
+        if not all(end.isdecimal() and len(end) < 20 for end in ends) or int(ends[0]) > int(ends[-1]):
+            raise click.BadParameter(f"expected 3, 0..9 or 1,3,9; found {text!r}", param_hint="--degree")
+        if int(ends[-1]) > highest:
+            raise click.BadParameter(f"the highest degree is {highest}", param_hint="--degree")
+        found.update(range(int(ends[0]), int(ends[-1]) + 1))
+    return tuple(sorted(found))
+
+
 def console(*, stderr: bool = False) -> Console:
     """A rich console on which users' text stays text: no markup, emoji codes or highlighting."""
     from rich.console import Console

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.codegen.batch import has_examples
+from symderive.calculus.batch import has_examples
 from symderive.codegen.domains import outside
 from symderive.codegen.runtime import Array
 from symderive.errors import DataError

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sympy import Expr
 
+from symderive.calculus.batch import batched, has_examples, with_examples
 from symderive.calculus.chain import outside_axes
 from symderive.calculus.structure import Structure
 from symderive.calculus.sweep import Sweep, downstream
 from symderive.codegen.arguments import check_domain, checked
-from symderive.codegen.batch import batched, has_examples, with_examples
 from symderive.codegen.blocks import map_blocks
 from symderive.codegen.program import Mean, Program, Result, generate
 from symderive.codegen.runtime import Array
@@ -118,12 +118,7 @@ class Kernel:
 
     @cached_property
     def score(self) -> Quantity:
-        if self.structure.score is None:
-            raise ModelError(
-                "the model has no score: no one scalar or vector is affine in the last layer's parameters "
-                "and is their only way to the loss"
-            )
-        return self._batched(self.structure.score)
+        return self._batched(self.structure.required_score("this"))
 
     def from_score(self, result: Result, more: Mapping[Quantity, Expr] | None = None) -> Program:
         return generate(
@@ -140,7 +135,8 @@ class Kernel:
 
     @cached_property
     def _sweep(self) -> Sweep:
-        return Sweep(self._graph, self._batched(self.model.loss), self.model.params, for_code=True)
+        score = self.score if self.structure.score else None
+        return Sweep(self._graph, self._batched(self.model.loss), self.model.params, score, for_code=True)
 
     @cached_property
     def _second_derivative(self) -> Expr:

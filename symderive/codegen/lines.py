@@ -41,7 +41,7 @@ from symderive.language.indices import (
     with_parts,
 )
 from symderive.language.model import Quantity
-from symderive.language.operators import Inverse, LogSumExp, Max, Softmax
+from symderive.language.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
 
 LINEAR_BELOW = -37  # log softplus(u) = u to double precision
 
@@ -80,6 +80,10 @@ def straight_line(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, 
 def _spelled(expr: Expr, lines: _Lines) -> Expr:
     if isinstance(expr, Softmax | LogSoftmax | LogSumExp):
         return _shifted(expr, lines)
+    if isinstance(expr, ArgMax):  # only the very numbers that the maximum was taken of are sure to equal it
+        body, bound = expr.opened()
+        stored = body if isinstance(body, Entry) else lines.named(body, "entries", body)
+        return ArgMax(stored, bound, expr.at).meaning()
     if isinstance(expr, Inverse):
         body, bound = expr.opened()
         whole = lines.named(Inverse(body, bound, bound), "inv", body)

@@ -145,14 +145,9 @@ class NumPyPrinter(Reading):
 
     def _reduced(self, method: str, body: Expr, bound: Axes, others: Axes) -> Formula:
         """`body.sum(axis=…)`, with the bound axes where the body's widest array has them."""
-        layouts = [
-            self._layout(part)
-            for part in walk(body)
-            if isinstance(part, Entry) and part.free == {*bound, *others}
-        ]
-        fitting = [
-            axes for axes in layouts if tuple(i for i in axes if i not in bound) == others and 1 not in axes
-        ]
+        layouts = [self._layout(part) for part in walk(body) if isinstance(part, Entry)]
+        fitting = [axes for axes in layouts if sorted(axes, key=repr) == sorted(bound + others, key=repr)]
+        fitting = [axes for axes in fitting if tuple(index for index in axes if index not in bound) == others]
         axes = min(fitting, key=lambda found: found[0].size == EXAMPLES, default=bound + others)
         places = tuple(axes.index(index) for index in bound)
         option = f"axis={places[0] if len(places) == 1 else places}" if others else ""

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symderive.calculus.batch import has_examples
 from symderive.calculus.sweep import Graph, upstream
 from symderive.codegen import runtime
-from symderive.codegen.batch import has_examples
 from symderive.codegen.lines import straight_line
 from symderive.codegen.printer import Array, NumPyPrinter
 from symderive.language.indices import EXAMPLES, Entry, axes

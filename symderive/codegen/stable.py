@@ -141,9 +141,9 @@ def _guarded(expr: Expr) -> Expr:
     for factor in expr.args if expr.is_Mul else ():
         base, exponent = factor.as_base_exp()
         others = Mul(*(other for other in expr.args if other != factor))
-        if exponent.is_positive and (_is_switch(base) or _is_under_log(base, others)):
-            if (masked := _masked(others, NotEqual(base, 0), True)) != others:
-                return factor * masked
+        vanishes = exponent.is_positive and (_is_switch(base) or _is_under_log(base, others))
+        if vanishes and (masked := _masked(others, NotEqual(base, 0), True)) != others:
+            return factor * masked
     return expr
 
 

@@ -125,6 +125,8 @@ class Where(Function):
     def eval(cls, condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:
         if condition.is_Number or then == otherwise:
             return otherwise if condition == 0 else then
+        if otherwise == 0 and then.is_Rational and then != 1:
+            return then * cls(condition, 1, 0)
         if isinstance(then, Where) and then.args[0] == condition:
             return cls(condition, then.args[1], otherwise)
         if isinstance(otherwise, Where) and otherwise.args[0] == condition:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from sympy import Add, Expr, exp, log
+from sympy import Add, Expr, S, exp, log
 
 from symderive.language.functions import Equal, Function, Where
 from symderive.language.indices import (
@@ -11,8 +11,6 @@ from symderive.language.indices import (
     Operator,
     Subscript,
     free,
-    fresh,
-    rename,
     rewrite,
     total,
 )
@@ -26,6 +24,12 @@ class Softmax(Operator):
     def meaning(self) -> Expr:
         body, bound = self.opened()
         return exp(self.body_at(*self.at)) / total(exp(body), *bound)
+
+    def against_others(self) -> Expr:
+        """The form that shows it to be less than 1."""
+        body, bound = self.opened()
+        own = exp(self.body_at(*self.at))
+        return own / (own + SumOfOthers(exp(body), bound, self.at))
 
     def slope(self, *at: Index) -> Expr:
         return self * (Delta(*self.at, *at) - Softmax.stored(self.body, self.bound, at))
@@ -45,14 +49,37 @@ class LogSumExp(Operator):
 
 
 class Max(Operator):
-    """The largest entry. Entries that tie for it share its slope equally."""
+    """The largest entry."""
 
     __slots__ = ()
 
     def slope(self, *at: Index) -> Expr:
-        tie = Where(Equal(self.body_at(*at), self), 1, 0)
-        others = fresh([index.size for index in at], free(tie))
-        return tie / total(rename(tie, dict(zip(at, others, strict=True))), *others)
+        return ArgMax.stored(self.body, self.bound, at)
+
+
+class ArgMax(Operator):
+    """1 at the largest entry and 0 elsewhere. Entries that tie share the 1 equally."""
+
+    __slots__ = ()
+
+    def meaning(self) -> Expr:
+        body, bound = self.opened()
+        largest = Max.stored(self.body, self.bound)
+        here, each = (Where(Equal(entry, largest), 1, 0) for entry in (self.body_at(*self.at), body))
+        return here / total(each, *bound)
+
+    def slope(self, *at: Index) -> Expr:
+        return S.Zero
+
+
+class SumOfOthers(Operator):
+    """Σ_{k ≠ i} u_k, along an axis of at least two entries."""
+
+    __slots__ = ()
+
+    def meaning(self) -> Expr:
+        body, bound = self.opened()
+        return total(body, *bound) - self.body_at(*self.at)
 
 
 class Inverse(Operator):

@@ -28,6 +28,10 @@ BUILTINS = {
     "attention": Builtin("The backward pass of scaled dot-product attention"),
 }
 
+# `derive overview` sets these side by side, then shows the network that grows from them.
+OVERVIEW = ("linear", "logistic", "softmax")
+OVERVIEW_NETWORK = "mlp"
+
 
 def path_of(name: str) -> Path:
     """Where the text of a built-in lies."""

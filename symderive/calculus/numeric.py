@@ -1,0 +1,155 @@
+"""Evaluating index notation entry by entry in arbitrary precision, with no rewriting of any kind."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+import mpmath
+from sympy import Expr
+
+from symderive.calculus.sweep import Graph
+from symderive.errors import ModelError
+from symderive.language.functions import Comparison, Function, LogGamma, Polygamma, Where
+from symderive.language.indices import Delta, Entry, Index, Leaf, Operator, Size, Sum, axes, free
+from symderive.language.model import Quantity
+from symderive.language.operators import Inverse, LogDet, Max
+
+DIGITS = 50
+MAX_VALUES = 2_000_000
+
+Number = Any  # mpmath's real or complex number
+Place = tuple[int, ...]  # counting from 1
+Given = Callable[[Quantity, Place], Number]
+
+
+class Point:
+    """Values for a model's sizes and declared quantities, from which all else follows.
+
+    It works at mpmath's current precision. As in the language, 0 · log 0 is 0.
+    """
+
+    def __init__(self, graph: Graph, size: Callable[[str], int], given: Given) -> None:
+        self.graph, self.given = graph, given
+        self.size = lambda name: int(name) if name.isdigit() else size(name)
+        self._known: dict[tuple[object, ...], Number] = {}
+
+    def value(self, expr: Expr, at: Mapping[Index, int]) -> Number:
+        """`expr` with these values for its free indices."""
+        key = (expr, *(at[index] for index in sorted(free(expr))))
+        if key not in self._known:
+            if len(self._known) > MAX_VALUES:
+                raise ModelError(
+                    "the model's literal sizes are too large for a numerical check; use size names"
+                )
+            self._known[key] = self._leaf(expr, at) if isinstance(expr, Leaf) else self._compound(expr, at)
+        return self._known[key]
+
+    def places(self, indices: Any) -> Iterator[dict[Index, int]]:
+        """Every way to give values to these indices."""
+        order = sorted(indices)
+        for values in product(*(range(1, self.size(index.size) + 1) for index in order)):
+            yield dict(zip(order, values, strict=True))
+
+    def _compound(self, expr: Expr, at: Mapping[Index, int]) -> Number:
+        if not expr.args:
+            return (
+                mpmath.mpf(expr.p) / expr.q
+                if expr.is_Rational
+                else mpmath.mpmathify(expr.evalf(mpmath.mp.dps))
+            )
+        if isinstance(expr, Where):
+            return self.value(expr.args[1 if self.value(expr.args[0], at) else 2], at)
+        special = {
+            LogGamma: lambda u: mpmath.re(mpmath.loggamma(u)),
+            Polygamma: lambda n, u: mpmath.psi(int(n), u),
+        }
+        if isinstance(expr, Function) and not isinstance(expr, (Comparison, *special)):
+            return self.value(expr.meaning(), at)
+        values = [self.value(part, at) for part in expr.args]
+        if expr.is_Add:
+            return mpmath.fsum(values)
+        if expr.is_Mul:
+            return mpmath.fprod(values) if all(values) else mpmath.mpf(0)
+        if expr.is_Pow:
+            return mpmath.inf if not values[0] and mpmath.re(values[1]) < 0 else values[0] ** values[1]
+        if isinstance(expr, Comparison):
+            return mpmath.mpf(mpmath.sign(mpmath.re(values[0] - values[1])) in expr.holds_at)
+        return (special.get(type(expr)) or getattr(mpmath, type(expr).__name__))(*values)
+
+    def _leaf(self, leaf: Leaf, at: Mapping[Index, int]) -> Number:
+        if isinstance(leaf, Size):
+            return mpmath.mpf(self.size(leaf.name))
+        assert isinstance(leaf, Entry | Delta | Operator)
+        place = tuple(at[index] if isinstance(index, Index) else index for index in leaf.at)
+        if isinstance(leaf, Delta):
+            return mpmath.mpf(place[0] == place[1])
+        if isinstance(leaf, Entry):
+            if leaf.quantity not in self.graph:
+                return mpmath.mpmathify(self.given(leaf.quantity, place))
+            own = {
+                index: n
+                for index, n in zip(axes(leaf.quantity.shape), place, strict=True)
+                if isinstance(index, Index)
+            }
+            return self.value(self.graph[leaf.quantity], own)
+        if not isinstance(leaf, Sum | Max | Inverse | LogDet):
+            return self.value(leaf.meaning(), at)
+        if isinstance(leaf, Sum | Max):
+            entries = [self.value(leaf.body, {**at, **bound}) for bound in self.places(leaf.bound)]
+            return mpmath.fsum(entries) if isinstance(leaf, Sum) else max(entries, key=mpmath.re)
+        (row, column), span = leaf.bound, range(1, self.size(leaf.bound[0].size) + 1)
+        rows = tuple(tuple(self.value(leaf.body, {**at, row: i, column: j}) for j in span) for i in span)
+        if isinstance(leaf, LogDet):
+            return mpmath.log(abs(mpmath.det(mpmath.matrix(rows))))
+        if rows not in self._known:
+            self._known[rows] = mpmath.inverse(mpmath.matrix(rows))
+        return self._known[rows][place[0] - 1, place[1] - 1]
+
+
+def random_point(graph: Graph, seed: int, sizes: Mapping[str, int] | None = None) -> Point:
+    """Small sizes, and values in each quantity's domain. Odd seeds keep to (0, 1), where most functions are real."""
+
+    def size(name: str) -> int:
+        return (sizes or {}).get(name) or 2 + (sum(name.encode()) + seed) % 3
+
+    def draw(*key: object) -> Number:
+        return mpmath.mpf(random.Random(repr((seed, *key))).uniform(0.05, 0.95))
+
+    def given(quantity: Quantity, place: Place) -> Number:
+        domain, share = quantity.domain, draw(quantity.name, place)
+        if quantity.value is not None:
+            return mpmath.mpf(quantity.value) * (1 if seed % 4 < 2 else 0.9 + share / 10)
+        if domain and domain.sums_to_one:
+            row = [
+                draw(quantity.name, (*place[:-1], k)) for k in range(1, point.size(quantity.shape[-1]) + 1)
+            ]
+            return mpmath.mpf(share == max(row)) if domain.values else share / mpmath.fsum(row)
+        if domain and domain.values:
+            return domain.values[(seed // 2 + sum(place)) % 2]
+        return share if seed % 2 else 4 * share - 2 * (not (domain and domain.nonnegative))
+
+    point = Point(graph, size, given)
+    return point
+
+
+def agree(
+    left: Expr, right: Expr, graph: Graph, sizes: Mapping[str, int] | None = None, points: int = 4
+) -> bool:
+    """Whether two expressions agree to 25 digits at several random points and sizes, wherever both are finite."""
+    compared = False
+    with mpmath.workdps(DIGITS):
+        for seed in range(points):
+            point = random_point(graph, seed, sizes)
+            for at in point.places(free(left) | free(right)):
+                try:
+                    first, second = point.value(left, at), point.value(right, at)
+                except (ZeroDivisionError, ValueError, OverflowError):  # a singular matrix, or a pole
+                    continue
+                if mpmath.isfinite(first) and mpmath.isfinite(second):
+                    if abs(first - second) > mpmath.mpf(10) ** (-DIGITS // 2) * max(1, abs(first)):
+                        return False
+                    compared = True
+    return compared

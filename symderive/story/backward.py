@@ -1,0 +1,201 @@
+"""The reverse sweep, told step by step: local derivatives, the chain rule, what cancels, and the matrix form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
+
+from sympy import Expr, Mul
+
+from symderive.calculus.chain import derivative, outside_axes
+from symderive.calculus.facts import Fact
+from symderive.calculus.kinks import operations
+from symderive.calculus.matrix import matrix_form
+from symderive.calculus.sweep import Gradient, downstream
+from symderive.language import formula as build
+from symderive.language.indices import (
+    Delta,
+    Entry,
+    Sum,
+    axes,
+    entry_of,
+    holds,
+    length,
+    mentions,
+    substitute,
+    walk,
+)
+from symderive.language.model import Quantity
+from symderive.language.operators import spell_out
+from symderive.story.page import Page, Shown, Work, partial
+from symderive.story.records import Prose, Section, listed, prose, relation
+
+BRIEF = 4  # the longest gradient that is written in for the reader's sake
+MAX_LOCAL = 45  # the longest local derivative that gets a line
+
+
+def final(work: Work, quantity: Quantity) -> Expr:
+    """A gradient as it is stated: (ŷ − y) xᵀ reads better than a name, where the formula is that short."""
+    sweep = work.sweep
+    expr = (
+        sweep.formula(quantity.adjoint) if quantity == work.structure.score else work.graph[quantity.adjoint]
+    )
+    uses = [
+        part.quantity for part in walk(expr) if isinstance(part, Entry) and part.quantity.role == "adjoint"
+    ]
+    formulas = {adjoint: sweep.formula(adjoint) for adjoint in uses}
+    plain = all(used.role != "adjoint" for formula in formulas.values() for used in mentions(formula))
+    brief = len(uses) == 1 and plain and length(formulas[uses[0]]) <= BRIEF
+    return (
+        substitute(expr, formulas)
+        if brief and (formulas[uses[0]].is_Add or isinstance(expr, Entry))
+        else expr
+    )
+
+
+def gradient_formulas(work: Work) -> dict[str, str]:
+    return {
+        quantity.adjoint.name: str(matrix_form(final(work, quantity), axes(quantity.shape), work.facts))
+        for quantity in work.sweep.gradients
+    }
+
+
+def backward(work: Work) -> Iterator[Section]:
+    score, gradients = work.structure.score, list(work.sweep.gradients.values())
+    head = downstream(work.structure.graph, [score] if score else [])
+    defined = [gradient for gradient in gradients if gradient.quantity.role == "defined"]
+    stages = [
+        (
+            "The error at the score",
+            "Work back from the loss, one definition at a time.",
+            [gradient for gradient in defined if gradient.quantity in head],
+        ),
+        (
+            "Back through the layers" if score else "Back from the loss",
+            "Each gradient follows from those of the definitions that use the quantity.",
+            [gradient for gradient in defined if gradient.quantity not in head],
+        ),
+        (
+            "The gradients of the parameters",
+            "",
+            [gradient for gradient in gradients if gradient.quantity.role == "param"],
+        ),
+    ]
+    for title, text, stage in stages:
+        if stage:
+            page = work.page(title, prose(text))
+            for gradient in stage:
+                first = len(page.steps)
+                _tell(page, work, gradient)
+                numeric = any(step.check == "numeric" for step in page.steps[first:])
+                work.checks[gradient.quantity] = "numeric" if numeric else "proved"
+            yield page.section()
+
+
+def _tell(page: Page, work: Work, gradient: Gradient) -> None:
+    quantity = gradient.quantity
+    at = Entry(quantity, outside_axes(quantity))
+    page.about(*at.at)
+    left = page.show(Entry(quantity.adjoint, at.at))
+    result = page.show(entry_of(final(work, quantity), at))
+    if not gradient.users:
+        page.equate(prose("The loss does not depend on {}.", build.name(quantity)), left, result)
+    elif gradient.users == (work.model.loss,):
+        value = derivative(spell_out(work.graph[work.model.loss]), quantity)
+        page.equate(prose("Differentiate the loss."), Shown(left.formula, value), result)
+    else:
+        _chain_rule(page, work, gradient, at, result)
+    whole = page.array(result.expr, at.at)
+    if quantity.shape or "@" in operations(whole.formula):
+        named = Shown(build.name(quantity.adjoint), result.expr)
+        page.equate(_form(quantity, whole), named, whole) if quantity.shape else page.then(
+            _form(quantity, whole), whole
+        )
+    else:
+        page.check(result.expr, whole.expr)
+    if quantity.role == "param" or quantity == work.structure.score:
+        page.box()
+
+
+def _chain_rule(page: Page, work: Work, gradient: Gradient, at: Entry, result: Shown) -> None:
+    quantity, loss = gradient.quantity, work.model.loss
+    left = Shown(page.show(Entry(quantity.adjoint, at.at)).formula, entry_of(gradient.chained, at))
+    links, inserted, slopes = [], [], []
+    for user in gradient.users:
+        page.about(*at.at, *axes(user.shape))
+        local = partial(
+            page.show(Entry(user)), page.show(at), value=derivative(spell_out(work.graph[user]), quantity)
+        )
+        slope = page.show(work.sweep.simplify(derivative(work.graph[user], quantity)).expr)
+        slopes.append(slope)
+        if user == loss:
+            links.append(slope)
+            inserted.append(slope)
+            continue
+        if (
+            not _only_picks(slope.expr)
+            and length(slope.expr) <= MAX_LOCAL
+            and (user, quantity) not in work.differentiated
+        ):
+            page.equate(prose("From the definition of {}:", build.name(user)), local, slope)
+        outer = Entry(user.adjoint)
+        links.append(page.sum(page.show(outer) * local, *outer.at))
+        value = work.sweep.formula(user.adjoint) if user.adjoint in gradient.written_in else outer
+        inserted.append(page.sum(page.show(value) * slope, *outer.at))
+    page.about(*at.at)
+    for fact in gradient.simplified.facts:
+        _establish(page, work, fact)
+    if len(slopes) == 1 and _only_picks(slopes[0].expr):
+        reason = prose(
+            "Since {}, the gradient passes straight through.", relation(local.formula, "=", slope.formula)
+        )
+        page.equate(reason, left, page.show(left.expr), result)
+        return
+    page.equate(prose("By the chain rule:"), left, reduce(add, links))
+    picks = any(isinstance(factor, Delta) for slope in slopes for factor in Mul.make_args(slope.expr))
+    if gradient.written_in and not picks and length(reduce(add, inserted).expr) <= MAX_LOCAL:
+        page.then(prose("Insert the derivatives."), reduce(add, inserted))
+    _conclude(page, gradient, at, result, has_delta=any(holds(slope.expr, Delta) for slope in slopes))
+
+
+def _conclude(page: Page, gradient: Gradient, at: Entry, result: Shown, has_delta: bool) -> None:
+    simplified = gradient.simplified
+    reason = "Cancel and collect." if gradient.written_in else "Insert the derivatives."
+    if has_delta:
+        reason = "The Kronecker delta keeps one term of the sum" + (
+            "; collect the rest." if gradient.written_in else "."
+        )
+    if simplified.facts and simplified.before_facts is not None:
+        if length(simplified.before_facts) <= MAX_LOCAL:
+            page.then(prose(reason), page.show(entry_of(simplified.before_facts, at)))
+        facts = [
+            relation(page.show(fact.left).formula, "=", page.show(fact.right).formula)
+            for fact in simplified.facts
+        ]
+        page.then(prose("Use {}.", listed(facts)), result)
+    else:
+        page.then(prose(reason), result)
+
+
+def _establish(page: Page, work: Work, fact: Fact) -> None:
+    """Give a fact a line of its own, unless a declaration or the softmax's section has stated it."""
+    defined = [quantity for quantity in mentions(fact.left) if quantity.role == "defined"]
+    if isinstance(fact.left, Sum) and defined and fact not in work.stated:
+        work.stated.add(fact)
+        reason = prose(
+            "From the definition of {}:", build.name(max(defined, key=lambda quantity: quantity.order))
+        )
+        page.equate(reason, page.show(fact.left), page.show(fact.right))
+
+
+def _only_picks(slope: Expr) -> bool:
+    return all(factor == 1 or isinstance(factor, Delta) for factor in Mul.make_args(slope))
+
+
+def _form(quantity: Quantity, whole: Shown) -> Prose:
+    if len(quantity.shape) < 2:
+        return prose("As a vector:" if quantity.shape else "As an inner product:")
+    shape = relation(build.size(quantity.shape[0]), "×", build.size(quantity.shape[1]))
+    kind = "an outer product" if whole.formula.op == "outer" else "a matrix"
+    return prose(f"As {kind}, with the shape {{}} of {{}}:", shape, build.name(quantity))
