@@ -62,10 +62,7 @@ def _with_shared_kinks(prober: Prober, surveys: list[Survey]) -> list[Survey]:
     if len(sharing) < 2 or any(s.fails for s in sharing):
         return surveys
     failing = [p for p in kinks.joint_probes(prober, np.concatenate([s.kinked for s in sharing])) if p.fails]
-    return [
-        replace(s, others=s.others + [p for p in failing if np.isin(p.entries, s.kinked).any()])
-        for s in surveys
-    ]
+    return [replace(s, others=s.others + [p for p in failing if np.isin(p.entries, s.kinked).any()]) for s in surveys]
 
 
 def _judge(prober: Prober, survey: Survey) -> ParamReport:
@@ -76,9 +73,7 @@ def _judge(prober: Prober, survey: Survey) -> ParamReport:
     def relative(amount: float, probe: Probe) -> float:
         """Along a direction, the slope to expect is the root of the sum of its squared terms."""
         terms = prober.problem.gradient[probe.entries] * probe.weights
-        expected = max(
-            float(np.hypot.reduce(abs(terms))), size * abs(probe.weights).max(), abs(probe.numeric)
-        )
+        expected = max(float(np.hypot.reduce(abs(terms))), size * abs(probe.weights).max(), abs(probe.numeric))
         return float(amount / expected) if math.isfinite(amount) else math.inf
 
     # Every entry must be measured well, but one good direction speaks for all that it moves.
@@ -97,9 +92,7 @@ def _judge(prober: Prober, survey: Survey) -> ParamReport:
             report = replace(report, worst_index=index, analytic=worst.analytic, numeric=worst.numeric)
     if failing:
         shared = not any(np.isin(p.entries, survey.parameter.entries).all() for p in failing)
-        return replace(
-            report, verdict="wrong", diagnosis=NOT_A_SUBGRADIENT if shared else diagnose(prober, survey)
-        )
+        return replace(report, verdict="wrong", diagnosis=NOT_A_SUBGRADIENT if shared else diagnose(prober, survey))
     if precision > COARSEST_PRECISION:
         return replace(report, verdict="inconclusive", diagnosis=_obstacle(prober, precision))
     return report
@@ -116,19 +109,16 @@ def _gradient_size(prober: Prober, survey: Survey) -> float:
         return float(size)
     if size > 1e-4 * nearby and (given > prober.slack[span]).any():
         return float(size)
-    swing = max(
-        prober.noise.swing, 1e-6 * min(1, abs(problem.value))
-    )  # a constant loss has no scale to offer
-    return float(max(size, nearby, swing / problem.typical[span].max())) or 1.0
+    # A loss that is constant, or constant but for rounding, has no scale to offer.
+    swing = max(prober.noise.swing, 1e-6 * min(1, abs(problem.value))) if prober.noise.swing else 1.0
+    return float(max(size, nearby, swing / problem.typical[span].max()))
 
 
 def _obstacle(prober: Prober, precision: float) -> str:
     """Why the check could not decide."""
     noise, problem = prober.noise, prober.problem
     if math.isinf(precision):
-        cause = (
-            f": {problem.failure}" if problem.failure else ": it jumps, is infinitely steep or is not finite"
-        )
+        cause = f": {problem.failure}" if problem.failure else ": it jumps, is infinitely steep or is not finite"
         return f"The loss has no slope to measure on either side of this point{cause}."
     missed = f"an error of {precision:.0%}" if precision < 1 else "even a wrong sign"
     if noise.random or problem.random_gradient:

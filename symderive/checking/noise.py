@@ -158,7 +158,8 @@ def gradient_slack(problem: Problem, direction: Vector) -> Vector:
     wider = [roughness(width) for width in (3e-6, 3e-5, 3e-4)]  # float32 may hide behind float64 arguments
     level = [np.where(wide < 5 * narrow, np.maximum(narrow, wide), 0) for narrow, wide in pairwise(wider)]
     suspected = np.max([finest, *level], axis=0)
-    certain = roughness(0) if problem.random_gradient else 2 * np.min([finest, *wider], axis=0)
+    everywhere = np.min([np.where(finest > 0, finest, np.inf), *wider], axis=0)
+    certain = roughness(0) if problem.random_gradient else 2 * everywhere
     nearby = np.fmax(abs(problem.gradient), np.nan_to_num(abs(line(0.1)), posinf=0))
 
     slack = np.zeros(problem.point.size)

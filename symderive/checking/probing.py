@@ -83,9 +83,9 @@ class Prober:
         return replace(probe, analytic=beside, low=middle, high=middle, tolerance=3 * probe.tolerance)
 
     def random_weights(self, size: int) -> Vector:
-        """Random signs and sizes, none of them near zero."""
-        weights = self.rng.uniform(-0.5, 0.5, size)
-        return weights + np.copysign(0.5, weights)
+        """Random signs and sizes from ½ to 1. The sizes are kept apart, so that a move breaks every tie."""
+        sizes = (1 + (self.rng.permutation(size) + self.rng.uniform(0, 0.8, size)) / size) / 2
+        return np.copysign(sizes, self.rng.uniform(-1, 1, size))
 
     def limit(self, entries: Indices, weights: Vector) -> Vector:
         """The limit of the given gradient as the point is approached from this direction."""
@@ -119,7 +119,7 @@ class Prober:
     def _sharpest(self, entries: Indices, weights: Vector) -> tuple[Probe, tuple[Estimate, ...]]:
         """Among kinks and rounding, luck decides how wide a band is. A wide one gets two more tries."""
         tries = [self._measure(entries, weights)]
-        coarse = not self.noise.random and self.noise.level > 1e-9 * self.noise.swing
+        coarse = self.noise.level > 1e-9 * self.noise.swing
         if coarse and tries[0][0].tolerance > 3e-3 * np.linalg.norm(self.problem.gradient[entries] * weights):
             tries += [self._measure(entries, weights) for _ in range(2)]
         return min(tries, key=lambda attempt: attempt[0].tolerance)
@@ -173,12 +173,8 @@ class Prober:
             return probe.along(self._grad(probe.entries, t * probe.weights))
 
         rule, steps = estimate.rule, estimate.step * RATIO ** np.arange(len(estimate.rule.weights))
-        seen = [
-            [[slope(side * part * step) for step in steps] for part in (0.2, 0.5, 1)] for side in rule.sides
-        ]
-        beside = (
-            64 * EPSILON * self._unit(probe.entries, probe.weights)
-        )  # a jump at the point itself is no blur
+        seen = [[[slope(side * part * step) for step in steps] for part in (0.2, 0.5, 1)] for side in rule.sides]
+        beside = 64 * EPSILON * self._unit(probe.entries, probe.weights)  # a jump at the point itself is no blur
         limits = [[slope(side * beside)] for side in rule.sides]
         blur = float(abs(np.mean(seen, axis=0) @ rule.weights - limits).max())
         return 1.5 * blur if math.isfinite(blur) else 0.0

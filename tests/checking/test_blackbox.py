@@ -183,6 +183,19 @@ def test_smooth_float64_slopes_are_good_to_nine_digits(seed):
     assert result.numeric == pytest.approx(cosh_grad(point)[result.worst_index], rel=1e-9)
 
 
+@SEEDS
+def test_a_gradient_that_is_only_float32_rounding_counts_as_zero(seed):
+    def centred(w, b):
+        z = (X @ w + b).astype(np.float32)
+        return z - z.mean()
+
+    def grad(w, b):
+        return {"w": 2 * X.T @ centred(w, b), "b": 2 * centred(w, b).sum()}
+
+    report = check_gradient(lambda w, b: np.sum(centred(w, b) ** 2), grad, {"w": W, "b": 0.3}, seed=seed)
+    assert report.verdict == "right"
+
+
 def test_a_tie_between_two_parameters_binds_both():
     def loss(a, b):
         return max(a, b)
