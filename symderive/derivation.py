@@ -56,9 +56,7 @@ def derive(
         from symderive.story.overview import overview
 
         if hessian or degree is not None or expand is not None:
-            raise SymderiveError(
-                "the overview has no Hessian, degree or expansion; derive one of its models for those"
-            )
+            raise SymderiveError("the overview has no Hessian, degree or expansion; derive one of its models for those")
         document = overview([*map(load, OVERVIEW)], load(OVERVIEW_NETWORK))
     else:
         default = BUILTINS[model].degree if isinstance(model, str) and model in BUILTINS else None

@@ -14,14 +14,8 @@ from symderive.models import BUILTINS, path_of
 MODEL_FILES = [*map(path_of, BUILTINS), *sorted(Path(__file__).with_name("models").glob("*.model"))]
 
 FUNCTIONS = {
-    **{
-        name: getattr(anp, name)
-        for name in ["exp", "expm1", "log", "log1p", "sqrt", "abs", "sign", "sin", "cos"]
-    },
-    **{
-        name: getattr(anp, name)
-        for name in ["sinh", "cosh", "tanh", "maximum", "minimum", "sum", "mean", "max"]
-    },
+    **{name: getattr(anp, name) for name in ["exp", "expm1", "log", "log1p", "sqrt", "abs", "sign", "sin", "cos"]},
+    **{name: getattr(anp, name) for name in ["sinh", "cosh", "tanh", "maximum", "minimum", "sum", "mean", "max"]},
     **{name: getattr(anp, name) for name in ["outer", "diag", "trace", "eye", "ones", "pi"]},
     "where": lambda condition, a, b: anp.where(*[v + 0 * (condition + a + b) for v in (condition, a, b)]),
     "erf": special.erf,
@@ -91,9 +85,9 @@ def gradients(model, values):
     scope = run(model, values)
     params = {param.name: values[param.name] for param in model.params}
     nudges = {quantity.name: np.zeros(np.shape(scope[quantity.name])) for quantity in model.definitions}
-    by_param, by_name = autograd.grad(
-        lambda both: run(model, {**values, **both[0]}, nudges={**both[1]})["loss"]
-    )((params, nudges))
+    by_param, by_name = autograd.grad(lambda both: run(model, {**values, **both[0]}, nudges={**both[1]})["loss"])(
+        (params, nudges)
+    )
     return {f"d_{name}": gradient for name, gradient in (by_param | by_name).items()}
 
 

@@ -39,9 +39,7 @@ def partial(expr: Expr, leaf: Leaf) -> Expr:
     return tidy(expr.diff(leaf))
 
 
-def pull_back(
-    quantity: Quantity, expr: Expr, adjoint: Expr, wanted: Collection[Quantity]
-) -> dict[Quantity, Expr]:
+def pull_back(quantity: Quantity, expr: Expr, adjoint: Expr, wanted: Collection[Quantity]) -> dict[Quantity, Expr]:
     """What the line `quantity = expr` adds to the gradient of each wanted quantity that it uses.
 
     For an entry u_j that is Σ_i adjoint_i ∂expr_i/∂u_j, written in the standard indices of u.
@@ -52,9 +50,7 @@ def pull_back(
         target = outside_axes(entry.quantity)
         share = total(share * Mul(*map(Delta, entry.at, target)), *entry.free)
         back = zip(target, axes(entry.quantity.shape), strict=True)
-        shares[entry.quantity].append(
-            rename(share, {old: new for old, new in back if isinstance(old, Index)})
-        )
+        shares[entry.quantity].append(rename(share, {old: new for old, new in back if isinstance(old, Index)}))
     return {used: Add(*terms) for used, terms in shares.items()}
 
 
@@ -82,9 +78,7 @@ def push_forward(expr: Expr, moving: Collection[Quantity], tangent: Callable[[En
             continue
         if isinstance(leaf, Operator):
             body, bound = leaf.opened()
-            terms.append(
-                partial(expr, leaf) * total(leaf.slope(*bound) * push_forward(body, moving, tangent), *bound)
-            )
+            terms.append(partial(expr, leaf) * total(leaf.slope(*bound) * push_forward(body, moving, tangent), *bound))
         elif isinstance(leaf, Entry):
             terms.append(partial(expr, leaf) * tangent(leaf))
     return Add(*terms) if terms else S.Zero

@@ -73,9 +73,7 @@ class EntryReading(Reading):
         if isinstance(leaf, Sum | Max | SumOfOthers):
             inner = self.with_indices(*bound)
             below = ",".join(inner.subscripts(bound)) + "".join(f"≠{i}" for i in self.subscripts(leaf.at))
-            return Formula(
-                "over", (inner.read(body),), value=("max" if isinstance(leaf, Max) else "sum", below)
-            )
+            return Formula("over", (inner.read(body),), value=("max" if isinstance(leaf, Max) else "sum", below))
         others = tuple(sorted(free(body) - set(bound)))
         if isinstance(leaf, LogSumExp) or len(others + bound) > 2:
             return self.read(leaf.meaning())

@@ -32,9 +32,7 @@ def _groups(terms: tuple[Expr, ...]) -> list[tuple[Expr, ...]]:
         tuple(group)
         for (base, *_), group in sharing.items()
         # A size stays with its own term, where it reads as a mean.
-        if len(group) > 1
-        and (len(group) == len(terms) or not isinstance(base, Size))
-        and _common(tuple(group))
+        if len(group) > 1 and (len(group) == len(terms) or not isinstance(base, Size)) and _common(tuple(group))
     }
     return sorted(groups, key=lambda group: (-_gain(group), [*map(fingerprint, group)]))
 

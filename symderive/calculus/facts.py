@@ -57,9 +57,7 @@ class Facts:
     def is_symmetric(self, matrix: Entry | Inverse) -> bool:
         if isinstance(matrix, Inverse):
             inner = matrix.body
-            return (
-                isinstance(inner, Entry) and set(inner.at) == set(matrix.bound) and self.is_symmetric(inner)
-            )
+            return isinstance(inner, Entry) and set(inner.at) == set(matrix.bound) and self.is_symmetric(inner)
         quantity = matrix.quantity
         if quantity not in self._symmetric:
             self._symmetric[quantity] = self._is_symmetric(quantity)
@@ -67,9 +65,7 @@ class Facts:
 
     def _is_symmetric(self, quantity: Quantity) -> bool:
         match axes(quantity.shape):
-            case (Index() as row, Index() as column, *_) if (
-                row.size == column.size and quantity in self.graph
-            ):
+            case (Index() as row, Index() as column, *_) if row.size == column.size and quantity in self.graph:
                 expr = self.graph[quantity]
                 gap = expr - rename(expr, {row: column, column: row})
                 return breadth(gap) < SMALL and self.apply(expand(gap)) == 0
@@ -116,16 +112,10 @@ class Facts:
 def _declared_sum(operator: Operator) -> Expr | None:
     """1, for the sum of a softmax or of a distribution along its classes."""
     body, (index,) = operator.body, operator.bound
-    if (
-        isinstance(body, Softmax)
-        and body.at == (index,)
-        and index not in Sum.stored(body.body, body.bound).free
-    ):
+    if isinstance(body, Softmax) and body.at == (index,) and index not in Sum.stored(body.body, body.bound).free:
         return S.One
     if isinstance(body, Entry) and body.quantity.domain and body.quantity.domain.sums_to_one:
-        return (
-            S.One if [place for place, i in enumerate(body.at) if i == index] == [class_axis(body)] else None
-        )
+        return S.One if [place for place, i in enumerate(body.at) if i == index] == [class_axis(body)] else None
     return None
 
 

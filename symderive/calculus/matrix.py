@@ -71,13 +71,7 @@ class _MatrixReading(Reading):
     def read(self, expr: Expr) -> Formula:
         if len(self.axes) == 2 and free(expr) == {self.axes[0]} and not all(map(_is_column, leaves(expr))):
             return apply("outer", self._on(expr, self.axes[0]), _ones(_shape(self.axes)[1]))
-        if (
-            expr.is_Pow
-            and expr.exp.is_Rational
-            and expr.exp.q == 2
-            and expr.exp > 0
-            and _is_squares(expr.base)
-        ):
+        if expr.is_Pow and expr.exp.is_Rational and expr.exp.q == 2 and expr.exp > 0 and _is_squares(expr.base):
             length = self.leaf(_Norm.stored(expr.base.body.base, expr.base.bound))
             return length if expr.exp.p == 1 else apply("**", length, build.number(expr.exp.p))
         return super().read(expr)
@@ -108,9 +102,7 @@ class _MatrixReading(Reading):
             rest = Mul(*rows, *columns, *(factor for factor in both if not isinstance(factor, Delta)))
             return chain("*", [*front, apply("diag", self._on(_on_diagonal(rest, row, column), row))])
         if rows and columns and not both:
-            return chain(
-                "*", [*front, apply("outer", self._on(Mul(*rows), row), self._on(Mul(*columns), column))]
-            )
+            return chain("*", [*front, apply("outer", self._on(Mul(*rows), row), self._on(Mul(*columns), column))])
         if not rows or all(_is_column(leaf) for factor in rows for leaf in leaves(factor)):
             return super().product(factors)
         if not both:
@@ -133,9 +125,7 @@ class _MatrixReading(Reading):
         if isinstance(leaf, Softmax):
             return self._arranged(apply("softmax", self._on(body, *others, *bound)), others + leaf.at)
         if isinstance(leaf, ArgMax):
-            return self._arranged(
-                _largest(self._on(body, *others, *bound), by_row=bool(others)), others + leaf.at
-            )
+            return self._arranged(_largest(self._on(body, *others, *bound), by_row=bool(others)), others + leaf.at)
         if type(leaf) is Sum and (contracted := self._contraction(body, bound[0], others)):
             return self._arranged(contracted, others)
         function = {Sum: "sum", _Mean: "mean", _Norm: "norm", Max: "max"}.get(type(leaf), "logsumexp")
@@ -150,9 +140,7 @@ class _MatrixReading(Reading):
     def _whole_reduction(self, function: str, body: Expr, bound: tuple[Index, ...]) -> Formula:
         if function == "sum" and type(body) is Sum:
             inner, more = body.opened(bound)
-            return apply(
-                "sum", min(self._on(inner, *bound, *more), self._on(inner, *more, *bound), key=_transposes)
-            )
+            return apply("sum", min(self._on(inner, *bound, *more), self._on(inner, *more, *bound), key=_transposes))
         formula = self._on(body, *bound)
         if function == "sum" and formula.op == "diag":
             return apply("trace", *formula.args)

@@ -93,7 +93,5 @@ class Names:
         scale, bare = content(expr) if expr.is_Add else (1, expr)
         if (found := self._numerators.find(bare)) is not None:
             return scale * found
-        inside = (
-            expr.is_Add or expr.is_Mul or isinstance(expr, Operator) or (expr.is_Pow and expr.exp.is_Integer)
-        )
+        inside = expr.is_Add or expr.is_Mul or isinstance(expr, Operator) or (expr.is_Pow and expr.exp.is_Integer)
         return with_parts(expr, self.solve) if inside else expr

@@ -33,9 +33,7 @@ Powers = Mapping[Expr, Expr]
 def powers(term: Expr) -> tuple[Expr, Powers]:
     """A product as its numeric coefficient and the exponent of each base. 1 − p and p − 1 are one base."""
     coefficient, rest = term.as_coeff_Mul()
-    factors = [
-        factor.args if factor.is_Pow else (factor, S.One) for factor in Mul.make_args(rest) if factor != 1
-    ]
+    factors = [factor.args if factor.is_Pow else (factor, S.One) for factor in Mul.make_args(rest) if factor != 1]
     unturnable = {base for base, exponent in factors if not exponent.is_Integer}
     found: dict[Expr, Expr] = {}
     for base, exponent in factors:
@@ -44,9 +42,7 @@ def powers(term: Expr) -> tuple[Expr, Powers]:
             if -base in unturnable:
                 scale, base = -scale, -base
             coefficient *= scale**exponent
-        found[base] = (
-            S.One if isinstance(base, Delta) and is_natural(exponent) else found.get(base, 0) + exponent
-        )
+        found[base] = S.One if isinstance(base, Delta) and is_natural(exponent) else found.get(base, 0) + exponent
     return coefficient, {base: exponent for base, exponent in found.items() if exponent != 0}
 
 
@@ -55,13 +51,7 @@ def content(bracket: Expr) -> tuple[Expr, Expr]:
     """A sum as a number times a sum whose constant, or else whose latest quantity, is positive."""
     scaled = [term.as_coeff_Mul() for term in bracket.args]
     lead, _ = max(scaled, key=lambda pair: (pair[1] == 1, latest(pair[1]), fingerprint(pair[1])))
-    scale = (
-        lead
-        if all(abs(number) == abs(lead) for number, _ in scaled)
-        else S.One
-        if lead > 0
-        else S.NegativeOne
-    )
+    scale = lead if all(abs(number) == abs(lead) for number, _ in scaled) else S.One if lead > 0 else S.NegativeOne
     return scale, bracket if scale == 1 else Add(*(number / scale * rest for number, rest in scaled))
 
 
@@ -81,9 +71,7 @@ def tidy(expr: Expr) -> Expr:
         if not part.is_Mul:
             return part
         coefficient, bases = powers(part)
-        return (
-            product(coefficient, bases) if len(bases) < len(Mul.make_args(part.as_coeff_Mul()[1])) else part
-        )
+        return product(coefficient, bases) if len(bases) < len(Mul.make_args(part.as_coeff_Mul()[1])) else part
 
     return rewrite(expr, combined)
 
@@ -139,9 +127,7 @@ def _nest(term: Expr, index: Index) -> Expr:
     outer, body = split(term, index)
     indices = [index]
     while len(indices) <= MAX_NESTED:
-        inner = [
-            base for base, power in powers(body)[1].items() if isinstance(base, Sum) and is_natural(power)
-        ]
+        inner = [base for base, power in powers(body)[1].items() if isinstance(base, Sum) and is_natural(power)]
         if not inner:
             break
         opened, bound = inner[0].opened([*free(body), *indices])

@@ -41,9 +41,7 @@ class Point:
         key = (expr, *(at[index] for index in sorted(free(expr))))
         if key not in self._known:
             if len(self._known) > MAX_VALUES:
-                raise ModelError(
-                    "the model's literal sizes are too large for a numerical check; use size names"
-                )
+                raise ModelError("the model's literal sizes are too large for a numerical check; use size names")
             self._known[key] = self._leaf(expr, at) if isinstance(expr, Leaf) else self._compound(expr, at)
         return self._known[key]
 
@@ -55,11 +53,7 @@ class Point:
 
     def _compound(self, expr: Expr, at: Mapping[Index, int]) -> Number:
         if not expr.args:
-            return (
-                mpmath.mpf(expr.p) / expr.q
-                if expr.is_Rational
-                else mpmath.mpmathify(expr.evalf(mpmath.mp.dps))
-            )
+            return mpmath.mpf(expr.p) / expr.q if expr.is_Rational else mpmath.mpmathify(expr.evalf(mpmath.mp.dps))
         if isinstance(expr, Where):
             return self.value(expr.args[1 if self.value(expr.args[0], at) else 2], at)
         special = {
@@ -90,9 +84,7 @@ class Point:
             if leaf.quantity not in self.graph:
                 return mpmath.mpmathify(self.given(leaf.quantity, place))
             own = {
-                index: n
-                for index, n in zip(axes(leaf.quantity.shape), place, strict=True)
-                if isinstance(index, Index)
+                index: n for index, n in zip(axes(leaf.quantity.shape), place, strict=True) if isinstance(index, Index)
             }
             return self.value(self.graph[leaf.quantity], own)
         if not isinstance(leaf, Sum | Max | Inverse | LogDet):
@@ -123,9 +115,7 @@ def random_point(graph: Graph, seed: int, sizes: Mapping[str, int] | None = None
         if quantity.value is not None:
             return mpmath.mpf(quantity.value) * (1 if seed % 4 < 2 else 0.9 + share / 10)
         if domain and domain.sums_to_one:
-            row = [
-                draw(quantity.name, (*place[:-1], k)) for k in range(1, point.size(quantity.shape[-1]) + 1)
-            ]
+            row = [draw(quantity.name, (*place[:-1], k)) for k in range(1, point.size(quantity.shape[-1]) + 1)]
             return mpmath.mpf(share == max(row)) if domain.values else share / mpmath.fsum(row)
         if domain and domain.values:
             return domain.values[(seed // 2 + sum(place)) % 2]
@@ -135,9 +125,7 @@ def random_point(graph: Graph, seed: int, sizes: Mapping[str, int] | None = None
     return point
 
 
-def agree(
-    left: Expr, right: Expr, graph: Graph, sizes: Mapping[str, int] | None = None, points: int = 4
-) -> bool:
+def agree(left: Expr, right: Expr, graph: Graph, sizes: Mapping[str, int] | None = None, points: int = 4) -> bool:
     """Whether two expressions agree to 25 digits at several random points and sizes, wherever both are finite."""
     compared = False
     with mpmath.workdps(DIGITS):

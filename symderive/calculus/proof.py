@@ -78,9 +78,7 @@ def _summands(expr: Expr) -> Iterator[Expr]:
     sums = [{f.bound[0].size: f for f in Mul.make_args(term) if isinstance(f, Sum)} for term in terms]
     for size in sorted(set.intersection(*map(set, sums))):
         (index,) = fresh([size], free(expr))
-        yield Add(
-            *(term / own[size] * own[size].body_at(index) for term, own in zip(terms, sums, strict=True))
-        )
+        yield Add(*(term / own[size] * own[size].body_at(index) for term, own in zip(terms, sums, strict=True)))
 
 
 def _settled(expr: Expr, facts: Facts) -> Expr:
@@ -100,18 +98,12 @@ def _numerators(expr: Expr) -> list[Expr]:
     for term in Add.make_args(expr):
         coefficient, bases = powers(term)
         whole = {base: sympy.floor(exponent.as_coeff_Add()[0]) for base, exponent in bases.items()}
-        fractional = frozenset(
-            (base, bases[base] - whole[base]) for base in bases if bases[base] != whole[base]
-        )
+        fractional = frozenset((base, bases[base] - whole[base]) for base in bases if bases[base] != whole[base])
         groups[fractional].append((coefficient, whole))
     numerators = []
     for terms in groups.values():
-        least = {
-            base: min(other.get(base, S.Zero) for _, other in terms) for _, table in terms for base in table
-        }
-        cleared = (
-            product(c, {base: table.get(base, 0) - low for base, low in least.items()}) for c, table in terms
-        )
+        least = {base: min(other.get(base, S.Zero) for _, other in terms) for _, table in terms for base in table}
+        cleared = (product(c, {base: table.get(base, 0) - low for base, low in least.items()}) for c, table in terms)
         numerators.append(Add(*cleared))
     return numerators
 

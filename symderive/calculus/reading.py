@@ -60,9 +60,7 @@ class Reading:
         return build.apply("/", numerator, self.product(below)) if below else numerator
 
     def product(self, factors: Sequence[Expr]) -> Formula:
-        return chain(
-            "*", [_digits(factor) if factor.is_Rational else self.read(factor) for factor in factors]
-        )
+        return chain("*", [_digits(factor) if factor.is_Rational else self.read(factor) for factor in factors])
 
     def _sum(self, expr: Expr) -> Formula:
         terms = [(*self._term(term), _term_order(term, expr)) for term in expr.args]
@@ -85,9 +83,7 @@ class Reading:
         below = [base**-exponent for base, exponent in ordered if _is_negative(exponent)]
         size = abs(coefficient)
         top, bottom = (size, S.One) if _is_decimal(size) else size.as_numer_denom()
-        return bool(coefficient < 0), self.fraction(
-            [top] * (top != 1) + above, [bottom] * (bottom != 1) + below
-        )
+        return bool(coefficient < 0), self.fraction([top] * (top != 1) + above, [bottom] * (bottom != 1) + below)
 
 
 def chain(op: str, formulas: Sequence[Formula]) -> Formula:

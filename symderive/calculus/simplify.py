@@ -42,9 +42,7 @@ class Simplifier:
         folded = tidy(self.names.fold(expr))
         yield Simplified(folded)
         yield Simplified(collect(folded))
-        for start in dict.fromkeys(
-            [folded, tidy(self.names.solve(folded)), self.names.fold(_reflected(folded))]
-        ):
+        for start in dict.fromkeys([folded, tidy(self.names.solve(folded)), self.names.fold(_reflected(folded))]):
             if breadth(start) > MAX_TERMS:
                 continue
             for form in dict.fromkeys([expand(start, keep_simple=True), expand(start)]):

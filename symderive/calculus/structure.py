@@ -16,6 +16,7 @@ from symderive.calculus.normal import breadth, expand
 from symderive.calculus.proof import MAX_TERMS, proves
 from symderive.calculus.recognise import recognise
 from symderive.calculus.sweep import Graph, Sweep, downstream, unfolded, upstream
+from symderive.errors import ModelError
 from symderive.language.functions import Abs, Piecewise, Where
 from symderive.language.indices import (
     Entry,
@@ -54,9 +55,7 @@ class Structure:
 
     def __init__(self, model: Model, *, name_score: bool = False) -> None:
         self.model = model
-        self.graph: dict[Quantity, Expr] = {
-            quantity: recognise(expr) for quantity, expr in model.graph.items()
-        }
+        self.graph: dict[Quantity, Expr] = {quantity: recognise(expr) for quantity, expr in model.graph.items()}
         live = upstream(self.graph, model.loss)
         from_inputs, from_params = downstream(self.graph, model.inputs), downstream(self.graph, model.params)
         products = [
@@ -85,23 +84,12 @@ class Structure:
         slopes = {param for param in params if param.name in self.weights} or params
         for quantity in reversed(list(self.graph)):
             expr = self.graph[quantity]
-            if (
-                len(quantity.shape) > 1
-                or not self._users(quantity)
-                or not slopes <= upstream(self.graph, quantity)
-            ):
+            if len(quantity.shape) > 1 or not self._users(quantity) or not slopes <= upstream(self.graph, quantity):
                 continue
-            joins = bool(mentions(expr) & params) or (
-                expr.is_Add and not mentions(expr) & set(self.model.targets)
-            )
+            joins = bool(mentions(expr) & params) or (expr.is_Add and not mentions(expr) & set(self.model.targets))
             expr, lines = self._affine_chain(quantity)
             own = mentions(expr) & params
-            if (
-                joins
-                and own & slopes
-                and _degree(expr, own) == 1
-                and all(set(self._users(p)) <= lines for p in own)
-            ):
+            if joins and own & slopes and _degree(expr, own) == 1 and all(set(self._users(p)) <= lines for p in own):
                 return quantity
         return None
 
@@ -110,9 +98,7 @@ class Structure:
         bare = {
             used: self.graph[used]
             for used in mentions(self.graph[quantity])
-            if isinstance(self.graph.get(used), Sum)
-            and self._users(used) == [quantity]
-            and self.graph[quantity].is_Add
+            if isinstance(self.graph.get(used), Sum) and self._users(used) == [quantity] and self.graph[quantity].is_Add
         }
         return substitute(self.graph[quantity], bare), {quantity, *bare}
 
@@ -138,9 +124,7 @@ class Structure:
         absorbed = {line for quantity, (_, lines) in chains.items() for line in lines - {quantity}}
         exprs = [expr for quantity, (expr, _) in chains.items() if quantity not in absorbed]
         uses = sum(map(_uses, exprs), Counter[Quantity]())
-        found = [
-            layer for expr in exprs for layer, _, vector in _layers(expr) if vector == self.model.inputs[0]
-        ]
+        found = [layer for expr in exprs for layer, _, vector in _layers(expr) if vector == self.model.inputs[0]]
         if len(found) != uses[self.model.inputs[0]] or any(uses[layer.weight] > 1 for layer in found):
             return ()
         return tuple(Layer(f.weight, f.axis, f.bias if f.bias and uses[f.bias] == 1 else None) for f in found)
@@ -153,9 +137,7 @@ class Structure:
         (layer,) = self.input_layers
         terms = Add.make_args(self._affine_chain(self.score)[0])
         own = {layer.weight, layer.bias} - {None}
-        plain = all(
-            isinstance(term, Sum | Entry) and len(term.free) == len(self.score.shape) for term in terms
-        )
+        plain = all(isinstance(term, Sum | Entry) and len(term.free) == len(self.score.shape) for term in terms)
         direct = mentions(Add(*terms)) == {*own, *self.model.inputs}
         return plain and direct and len(terms) == len(own) and set(self.model.params) == own
 
@@ -163,16 +145,12 @@ class Structure:
     def least_squares(self) -> bool:
         """Whether the model is linear and its loss is a positive multiple of Σ (score − y)²."""
         shapes = [target.shape for target in self.model.targets]
-        loss = (
-            unfolded(Entry(self.model.loss), self.graph, [self.score]) if self.score and self.linear else None
-        )
+        loss = unfolded(Entry(self.model.loss), self.graph, [self.score]) if self.score and self.linear else None
         if loss is None or self.score is None or shapes != [self.score.shape] or breadth(loss) > MAX_TERMS:
             return False
         z, y = Entry(self.score), Entry(self.model.targets[0])
         square = total(z**2, *z.at)
-        factor = (
-            Add(*(term for term in Add.make_args(expand(loss)) if y.quantity not in mentions(term))) / square
-        )
+        factor = Add(*(term for term in Add.make_args(expand(loss)) if y.quantity not in mentions(term))) / square
         value = constant_value(factor.xreplace(dict.fromkeys(factor.atoms(Size), S.One)))
         positive = value is not None and value > 0
         return bool(positive) and proves(loss, factor * total((z - y) ** 2, *z.at), Facts({}))
@@ -225,16 +203,9 @@ def _layers(expr: Expr, siblings: tuple[Expr, ...] = ()) -> Iterator[tuple[Layer
     if isinstance(bare, Sum) and len(factors := Mul.make_args(bare.body)) == 2:
         for weight, vector in (factors, factors[::-1]):
             is_weight = (
-                isinstance(weight, Entry)
-                and weight.quantity.role == "param"
-                and len(weight.free) == len(weight.at)
+                isinstance(weight, Entry) and weight.quantity.role == "param" and len(weight.free) == len(weight.at)
             )
-            if (
-                is_weight
-                and isinstance(vector, Entry)
-                and vector.at == bare.bound
-                and vector.quantity.role != "param"
-            ):
+            if is_weight and isinstance(vector, Entry) and vector.at == bare.bound and vector.quantity.role != "param":
                 at = tuple(index for index in weight.at if index not in bare.bound)
                 biases = (term / scale for term in siblings)
                 bias = next((b.quantity for b in biases if _is_bias(b, at)), None)

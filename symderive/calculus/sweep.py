@@ -109,9 +109,7 @@ class Sweep:
                 self._gather(quantity, shares[quantity], cancel=quantity in graph or not for_code)
             if quantity in graph:
                 _limit(graph[quantity], quantity)
-                for used, share in pull_back(
-                    quantity, graph[quantity], self.adjoint(quantity), active
-                ).items():
+                for used, share in pull_back(quantity, graph[quantity], self.adjoint(quantity), active).items():
                     shares[used][quantity] = share
 
     def adjoint(self, quantity: Quantity) -> Expr:
@@ -133,9 +131,7 @@ class Sweep:
             adjoints, simplified = better
             written_in += adjoints
             best = simplified if simplified.facts or not best.facts else best._replace(expr=simplified.expr)
-        self.gradients[quantity] = Gradient(
-            quantity, tuple(reversed(list(shares))), chained, tuple(written_in), best
-        )
+        self.gradients[quantity] = Gradient(quantity, tuple(reversed(list(shares))), chained, tuple(written_in), best)
         self.graph[quantity.adjoint] = best.expr
 
     def _cancellations(self, expr: Expr, gain: float) -> Iterator[tuple[list[Quantity], Simplified]]:
@@ -172,11 +168,7 @@ class Sweep:
 
         Code's example axis is left out of the second set: an example's loss depends on its own score alone.
         """
-        target = [
-            index
-            for index in outside_axes(score)
-            if not (isinstance(index, Index) and index.size == EXAMPLES)
-        ]
+        target = [index for index in outside_axes(score) if not (isinstance(index, Index) and index.size == EXAMPLES)]
         tangents = {score: Mul(*map(Delta, axes(score.shape), target))}
         between = downstream(self.graph, [score]) & upstream(self.graph, score.adjoint)
         for quantity, expr in self.graph.items():

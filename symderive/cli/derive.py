@@ -13,12 +13,8 @@ HIGHEST_DEGREE = 1000
 
 @click.command(short_help="Derive a model's gradients step by step, with every step checked.")
 @click.argument("model")
-@click.option(
-    "--format", "form", type=click.Choice(list(FORMATS), False), help="The format.  [default: latex]"
-)
-@click.option(
-    "-o", "--output", metavar="FILE", help="Write a whole document: .tex, .pdf, .md, .html, .txt, .json."
-)
+@click.option("--format", "form", type=click.Choice(list(FORMATS), False), help="The format.  [default: latex]")
+@click.option("-o", "--output", metavar="FILE", help="Write a whole document: .tex, .pdf, .md, .html, .txt, .json.")
 @click.option("--expand", metavar="D=4,K=3", help="Also write every entry out, at these sizes.")
 @click.option("--hessian", is_flag=True, help="Add the second derivative at the score, and convexity.")
 @click.option("--degree", metavar="M", help="Add the polynomial feature map of this degree.")

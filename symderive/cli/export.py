@@ -7,9 +7,7 @@ from symderive.cli.options import deliver, load_model, model_options
 
 @click.command(short_help="Write a model's gradients as NumPy code or a boosting objective.")
 @click.argument("model")
-@click.option(
-    "--to", type=click.Choice(["numpy", "xgboost", "lightgbm"], False), default="numpy", show_default=True
-)
+@click.option("--to", type=click.Choice(["numpy", "xgboost", "lightgbm"], False), default="numpy", show_default=True)
 @click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 @model_options
 def export(model: str, to: str, output: str | None, settings: tuple[str, ...], loss: str | None) -> None:

@@ -21,9 +21,7 @@ def checked(
     """The arguments as arrays, and the sizes that they agree on."""
     declared = [quantity.name for quantity in (*model.params, *model.inputs, *model.targets)]
     for name in values.keys() - declared:
-        settable = name in model.size_names or any(
-            name == constant.name for constant in model.having("const")
-        )
+        settable = name in model.size_names or any(name == constant.name for constant in model.having("const"))
         hint = f"; set it with symderive.load(model, settings={{'{name}': …}})" if settable else ""
         raise DataError(f"the model takes {', '.join(declared)}, but not {name}{hint}")
     if missing := [quantity.name for quantity in arguments if quantity.name not in values]:
@@ -62,9 +60,7 @@ def check_domain(target: Quantity, block: Array, first_row: int, sizes: Mapping[
         wrong, description = outside(target.domain, block)[:, None], target.domain.description
     if wrong.any():
         row = int(wrong.any(axis=1).argmax())
-        raise DataError(
-            f"{target.name}[{first_row + row}] is {block[row].tolist()}, but must be {description}"
-        )
+        raise DataError(f"{target.name}[{first_row + row}] is {block[row].tolist()}, but must be {description}")
 
 
 def _rows_first(quantity: Quantity) -> tuple[str, ...]:
@@ -72,11 +68,7 @@ def _rows_first(quantity: Quantity) -> tuple[str, ...]:
 
 
 def _is_labels(quantity: Quantity, array: Array) -> bool:
-    return (
-        quantity.domain is not None
-        and quantity.domain.name == "OneHot"
-        and array.ndim == len(quantity.shape) - 1
-    )
+    return quantity.domain is not None and quantity.domain.name == "OneHot" and array.ndim == len(quantity.shape) - 1
 
 
 def _numbers(name: str, value: ArrayLike) -> Array:

@@ -70,9 +70,7 @@ def for_xgboost(kernel: Kernel) -> str:
 def for_lightgbm(kernel: Kernel) -> str:
     target = _target(kernel, "LightGBM")
     if target.shape and not _has_classes(target):
-        raise ModelError(
-            f"cannot be a LightGBM objective: LightGBM has one label a row, but {target.name} is a vector"
-        )
+        raise ModelError(f"cannot be a LightGBM objective: LightGBM has one label a row, but {target.name} is a vector")
     classes = ', "num_class": classes' * _has_classes(target)
     usage = f"""\
     booster = lightgbm.train({{"objective": objective{classes}}}, lightgbm.Dataset(X, y))
@@ -98,9 +96,7 @@ def _target(kernel: Kernel, library: str) -> Quantity:
     if len(model.targets) != 1:
         reason = f"boosting needs exactly one target, and the model declares {len(model.targets)}"
     elif score is None:
-        reason = (
-            "the model has no score (one scalar or vector, affine in the last layer) for the trees to supply"
-        )
+        reason = "the model has no score (one scalar or vector, affine in the last layer) for the trees to supply"
     elif score.shape != model.targets[0].shape:
         reason = f"the score {score.name} and the target {model.targets[0].name} differ in shape"
     else:
@@ -108,9 +104,7 @@ def _target(kernel: Kernel, library: str) -> Quantity:
         others = sorted({argument.name for argument in used} - {score.name, model.targets[0].name})
         if not others:
             return model.targets[0]
-        reason = (
-            f"beyond the score and the target, the loss needs {', '.join(others)}, which trees cannot supply"
-        )
+        reason = f"beyond the score and the target, the loss needs {', '.join(others)}, which trees cannot supply"
     raise ModelError(f"cannot be an objective for {library}: {reason}")
 
 
@@ -134,8 +128,6 @@ def _module(kernel: Kernel, target: Quantity, library: str, usage: str, start: s
             "The loss's first and second derivative at each score.",
         ),
         source.function("link", kernel.link, "Array", "The prediction for raw scores."),
-        GRADIENT_AND_HESSIAN.format(
-            labels=labels.rstrip(), arguments=", ".join("zy"[: len(derivatives.arguments)])
-        ),
+        GRADIENT_AND_HESSIAN.format(labels=labels.rstrip(), arguments=", ".join("zy"[: len(derivatives.arguments)])),
     ]
     return source.module(kernel.model, about, [derivatives, kernel.link], functions)

@@ -75,9 +75,7 @@ class Kernel:
                     check_domain(target, part[target.name], block.start, sizes)
             return (block.stop - block.start) / rows, program(**arrays | part)
 
-        per_row = (
-            math.prod(sizes.get(s, 1) for s in shape[:-1]) for shape in program.shapes if EXAMPLES in shape
-        )
+        per_row = (math.prod(sizes.get(s, 1) for s in shape[:-1]) for shape in program.shapes if EXAMPLES in shape)
         return map_blocks(run, rows, 8 * sum(per_row))
 
     @cached_property
@@ -121,9 +119,7 @@ class Kernel:
         return self._batched(self.structure.required_score("this"))
 
     def from_score(self, result: Result, more: Mapping[Quantity, Expr] | None = None) -> Program:
-        return generate(
-            self.model, {**self._sweep.graph, **(more or {})}, result, [self.score], self._arguments
-        )
+        return generate(self.model, {**self._sweep.graph, **(more or {})}, result, [self.score], self._arguments)
 
     @cached_property
     def prediction(self) -> Program:

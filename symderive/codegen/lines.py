@@ -62,9 +62,7 @@ class _Lines:
         subjects = [quantity for quantity in mentions(about) if quantity.role != "const"]
         name = self.unused(f"{word}_{subjects[0].name}" if len(subjects) == 1 else word)
         quantity = Quantity(name, "defined", tuple(index.size for index in order), 9000 + len(self.graph))
-        self.graph[quantity] = rename(
-            expr, {index: Index(index.size, place) for place, index in enumerate(order)}
-        )
+        self.graph[quantity] = rename(expr, {index: Index(index.size, place) for place, index in enumerate(order)})
         self.known.add(expr, Entry(quantity, order))
         return Entry(quantity, order)
 

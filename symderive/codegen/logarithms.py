@@ -126,30 +126,46 @@ def _by_class(expr: Expr) -> Expr | None:
         if isinstance(operator, Sum):
             body, (index,) = operator.opened({i for leaf in leaves(expr) for i in leaf.free})
             for y in Mul.make_args(body):
-                if (
-                    _values(y)
-                    and y.quantity.domain.sums_to_one
-                    and y.at[-1] == index
-                    and y.at.count(index) == 1
-                ):
+                if _values(y) and y.quantity.domain.sums_to_one and y.at[-1] == index and y.at.count(index) == 1:
                     picked = logarithm(expr.xreplace({operator: body / y}))
                     return None if picked is None else total(y * picked, index)
     return None
 
 
 def _of_sum(operator: Sum) -> Expr | None:
-    """log Σ w exp(u) = logsumexp(u + log w), where w may be a target that is sometimes 0."""
+    """log Σ w exp(u) = logsumexp(u + log w), where w is 1 or a distribution."""
     body, bound = operator.opened()
     known, weight = positive_part(body)
-    if isinstance(weight, Entry) and weight.quantity.domain and weight.quantity.domain.nonnegative:
-        return LogSumExp(Where(Greater(weight, 0), known + log(weight), -S.Infinity), bound)
+    if isinstance(weight, Entry) and weight.quantity.domain and weight.quantity.domain.sums_to_one:
+        return LogSumExp(logarithm_or_minus_infinity(body), bound) if weight.at[-1:] == bound else None
     return LogSumExp(known, bound) if weight == 1 else None
 
 
+def logarithm_or_minus_infinity(expr: Expr) -> Expr | None:
+    """log(expr), if `expr` is something positive times a target that may be 0, or is a sum of such terms."""
+    known, weight = positive_part(expr)
+    if isinstance(weight, Sum):
+        body, bound = weight.opened()
+        each, weight = logarithm_or_minus_infinity(body), positive_part(body)[1]
+        if each is None or not _is_weight(weight):
+            return None
+        some = Greater(total(weight, *bound), 0)
+        return Where(some, known + LogSumExp(Where(some, each, 0), bound), -S.Infinity)
+    return Where(Greater(weight, 0), known + log(weight), -S.Infinity) if _is_weight(weight) else None
+
+
+def _is_weight(expr: Expr) -> bool:
+    """Whether this is y for a target that is never negative, or 1 − y for one that is at most 1."""
+    target = expr if isinstance(expr, Entry) else 1 - expr
+    domain = target.quantity.domain if isinstance(target, Entry) else None
+    return bool(domain and domain.nonnegative and (target == expr or domain.values or domain.sums_to_one))
+
+
 def _of_positive_terms(expr: Expr) -> Expr | None:
-    """log(eᵃ + eᵇ) = a + softplus(b − a)."""
-    terms = sorted(Add.make_args(expr), key=lambda term: (fixed_value(term) is None, fingerprint(term)))
-    return _added([logarithm(term) for term in terms])
+    """log(eᵃ + eᵇ) = a + softplus(b − a). Only the first term must be more than 0."""
+    terms = sorted(expr.args, key=lambda t: (logarithm(t) is None, fixed_value(t) is None, fingerprint(t)))
+    others = (logarithm_or_minus_infinity(t) if logarithm(t) is None else logarithm(t) for t in terms[1:])
+    return _added([logarithm(terms[0]), *others])
 
 
 def _added(logs: list[Expr | None]) -> Expr | None:

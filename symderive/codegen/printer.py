@@ -86,9 +86,7 @@ class NumPyPrinter(Reading):
 
     def constant(self, expr: Expr) -> Formula:
         infinity = _code(f"{self.spelling.module('np')}.inf")
-        return {sympy.pi: _code(f"{self.spelling.module('np')}.pi"), -sympy.oo: build.apply("neg", infinity)}[
-            expr
-        ]
+        return {sympy.pi: _code(f"{self.spelling.module('np')}.pi"), -sympy.oo: build.apply("neg", infinity)}[expr]
 
     def size(self, name: str) -> Formula:
         return _code(self.spelling.size(name))
@@ -128,9 +126,7 @@ class NumPyPrinter(Reading):
         left = [factor for factor in factors if others[0] in free(factor)] if others else factors[:1]
         right = [factor for factor in factors if factor not in left]
         if right and len(others) <= 2 and free(Mul(*left)).isdisjoint(others[1:]):
-            if (
-                len(others) == 2
-            ):  # what varies with neither side multiplies the left, which is seldom the data
+            if len(others) == 2:  # what varies with neither side multiplies the left, which is seldom the data
                 left += [factor for factor in right if others[1] not in free(factor)]
                 right = [factor for factor in right if factor not in left]
             sides = (
@@ -154,12 +150,8 @@ class NumPyPrinter(Reading):
         return _code(f"{self.array(body, axes).within(ATOM)}.{method}({option})")
 
     def _einsum(self, operands: Sequence[tuple[Formula, Axes]], result: Axes) -> Formula:
-        letters = dict(
-            zip(dict.fromkeys(i for _, axes in operands for i in axes), ascii_lowercase, strict=False)
-        )
-        *inputs, output = (
-            "".join(map(letters.__getitem__, axes)) for axes in (*(a for _, a in operands), result)
-        )
+        letters = dict(zip(dict.fromkeys(i for _, axes in operands for i in axes), ascii_lowercase, strict=False))
+        *inputs, output = ("".join(map(letters.__getitem__, axes)) for axes in (*(a for _, a in operands), result))
         return self._np("einsum", _code(f'"{",".join(inputs)}->{output}"'), *(code for code, _ in operands))
 
     def _placed(self, code: Formula, own: Sequence[Subscript]) -> Formula:
@@ -168,14 +160,10 @@ class NumPyPrinter(Reading):
         if order != tuple(own):
             permutation = ", ".join(str(own.index(index)) for index in order)
             turned = order == tuple(own)[::-1]
-            code = _code(
-                f"{code.within(ATOM)}.T" if turned else f"{code.within(ATOM)}.transpose({permutation})"
-            )
+            code = _code(f"{code.within(ATOM)}.T" if turned else f"{code.within(ATOM)}.transpose({permutation})")
         tail = self.axes[self.axes.index(order[0]) :] if order else ()
         if tail != order:
-            code = _code(
-                f"{code.within(ATOM)}[{', '.join(':' if index in order else 'None' for index in tail)}]"
-            )
+            code = _code(f"{code.within(ATOM)}[{', '.join(':' if index in order else 'None' for index in tail)}]")
         return code
 
     def _among(self, indices: Collection[Subscript]) -> Axes:

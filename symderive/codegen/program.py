@@ -59,9 +59,7 @@ def generate(
     graph = {quantity: expr for quantity, expr in graph.items() if quantity not in given}
     needed = upstream(graph, *_quantities(result))
     names = _Names([*model.quantities, *model.size_names, *(quantity.name for quantity in (*graph, *given))])
-    lines = straight_line(
-        {quantity: graph[quantity] for quantity in graph if quantity in needed}, names.unused
-    )
+    lines = straight_line({quantity: graph[quantity] for quantity in graph if quantity in needed}, names.unused)
     needed = upstream(lines, *_quantities(result))
     arguments = [*given, *(quantity for quantity in spare if quantity in needed and quantity not in given)]
     printer = NumPyPrinter([quantity for quantity in (*given, *spare) if has_examples(quantity)], names)
@@ -94,9 +92,7 @@ class _Names:
         self.sizes: dict[str, str] = {}
 
     def unused(self, wish: str) -> str:
-        name = next(
-            name for name in chain([wish], (f"{wish}_{n}" for n in count(2))) if name not in self.taken
-        )
+        name = next(name for name in chain([wish], (f"{wish}_{n}" for n in count(2))) if name not in self.taken)
         self.taken.add(name)
         return name
 
@@ -114,9 +110,7 @@ class _Names:
 def _quantities(result: Result) -> list[Quantity]:
     if isinstance(result, Quantity | Mean):
         return [result.quantity if isinstance(result, Mean) else result]
-    return [
-        q for part in (result.values() if isinstance(result, Mapping) else result) for q in _quantities(part)
-    ]
+    return [q for part in (result.values() if isinstance(result, Mapping) else result) for q in _quantities(part)]
 
 
 def _returned(result: Result, printer: NumPyPrinter) -> str:
@@ -151,7 +145,5 @@ def _opening(
             sizes[size] = str(model.sizes[size])
     listed = ", ".join(argument.name for argument in arguments)
     converted = [(listed if len(arguments) > 1 else f"[{listed}]", f"{names.module('floats')}({listed})")]
-    expanded = [
-        (q.name, f"{names.module('one_hot')}({q.name}, {classes[q]}, {len(q.shape)})") for q in labels
-    ]
+    expanded = [(q.name, f"{names.module('one_hot')}({q.name}, {classes[q]}, {len(q.shape)})") for q in labels]
     return [*converted, *sizes.items(), *expanded]

@@ -17,9 +17,7 @@ def function(name: str, program: Program, returns: str, docstring: str) -> str:
     arguments = [f"{argument.name}: Array" for argument in program.arguments]
     signature = f"def {name}({', '.join(arguments)}) -> {returns}:"
     if len(signature) > WIDTH:
-        signature = "\n".join(
-            [f"def {name}(", *(f"    {argument}," for argument in arguments), f") -> {returns}:"]
-        )
+        signature = "\n".join([f"def {name}(", *(f"    {argument}," for argument in arguments), f") -> {returns}:"])
     return f"{signature}\n{textwrap.indent(_quoted(docstring), '    ')}\n{program.body.rstrip()}"
 
 
@@ -27,9 +25,7 @@ def module(model: Model, docstring: str, programs: Sequence[Program], functions:
     """The docstring, the model as a comment, the imports, the functions, and what those call."""
     spellings = {(name, spelling) for program in programs for name, spelling in program.globals.items()}
     used = {name for name, _ in spellings}
-    lines = (
-        "".join(c if c.isprintable() else " " for c in line) for line in model.source.strip().split("\n")
-    )
+    lines = ("".join(c if c.isprintable() else " " for c in line) for line in model.source.strip().split("\n"))
     imports = [
         "from typing import Any",
         "",
@@ -50,9 +46,7 @@ def module(model: Model, docstring: str, programs: Sequence[Program], functions:
 
 def paragraphs(*texts: str) -> str:
     """Prose filled to the page's width. Indented text stays as it is."""
-    return "\n\n".join(
-        text if text.startswith(" ") else textwrap.fill(text, WIDTH - 6) for text in texts if text
-    )
+    return "\n\n".join(text if text.startswith(" ") else textwrap.fill(text, WIDTH - 6) for text in texts if text)
 
 
 def _quoted(docstring: str) -> str:

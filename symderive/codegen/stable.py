@@ -12,7 +12,14 @@ from symderive.calculus.names import Names
 from symderive.calculus.normal import is_natural, powers, product
 from symderive.calculus.recognise import recognise
 from symderive.calculus.sweep import Graph
-from symderive.codegen.logarithms import SATURATING, LogSoftmax, fixed_value, logarithm, positive_part
+from symderive.codegen.logarithms import (
+    SATURATING,
+    LogSoftmax,
+    fixed_value,
+    logarithm,
+    logarithm_or_minus_infinity,
+    positive_part,
+)
 from symderive.language.functions import (
     Abs,
     Expm1,
@@ -66,9 +73,7 @@ def stabilise(graph: Graph, score: Quantity | None) -> dict[Quantity, Expr]:
 
 def _is_delicate(expr: Expr) -> bool:
     """Whether a rewrite could care what is inside. A layer's product with its weights hides all that it sums."""
-    if isinstance(expr, Sum) and any(
-        isinstance(f, Entry) and f.quantity.role == "param" for f in expr.body.args
-    ):
+    if isinstance(expr, Sum) and any(isinstance(f, Entry) and f.quantity.role == "param" for f in expr.body.args):
         return False
     if isinstance(expr, (*SATURATING, *GROWING, *PARTIAL, Abs, Piecewise, Max, LogSumExp)):
         return True
@@ -83,13 +88,10 @@ def _in_log_domain(expr: Expr) -> Expr:
         known, rest = positive_part(argument)
         if rest.is_Add and isinstance(1 - rest, exp):
             return known + log(-Expm1((1 - rest).args[0]))
+        if isinstance(rest, Sum) and (weighted := logarithm_or_minus_infinity(rest)) is not None:
+            return known + weighted
         return expr if known == 0 else known + log(rest)
-    if (
-        expr.is_Pow
-        and expr.exp == S.Half
-        and isinstance(expr.base, Sum)
-        and expr.base.body.as_base_exp()[1] == 2
-    ):
+    if expr.is_Pow and expr.exp == S.Half and isinstance(expr.base, Sum) and expr.base.body.as_base_exp()[1] == 2:
         return Where(Greater(expr.base, 0), expr, 0)  # a norm has slope 0 at 0
     if expr.is_Pow and holds(expr.base, *SATURATING) and not _is_tame(expr.exp):
         known, rest = positive_part(expr.base)
@@ -108,9 +110,7 @@ def _one_exponential(expr: Expr) -> Expr:
     coefficient, bases = powers(expr)
     if not any(map(_can_overflow, bases)):
         return expr
-    logs = {
-        base: logarithm(base) for base in bases if holds(base, *SATURATING) and not isinstance(base, Softplus)
-    }
+    logs = {base: logarithm(base) for base in bases if holds(base, *SATURATING) and not isinstance(base, Softplus)}
     joined = {base: known for base, known in logs.items() if known is not None}
     if len(joined) < 2:
         return expr

@@ -116,9 +116,7 @@ class Scope:
                 matrix = self.read(value, depth)
                 return build.apply("T", matrix) if len(matrix.shape) == 2 else matrix
             case ast.Attribute(attr=word) | ast.Call(ast.Attribute(attr=word)):
-                instead = (
-                    f"{word}(…) with no prefix" if word in ARITY else INSTEAD.get(word, word * (word == "pi"))
-                )
+                instead = f"{word}(…) with no prefix" if word in ARITY else INSTEAD.get(word, word * (word == "pi"))
                 hint = f"; write {instead}" if instead else ""
                 raise refuse(node, f"attribute access (.{word}) is not allowed, other than .T{hint}")
             case ast.Call(ast.Name(word)):

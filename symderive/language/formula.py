@@ -97,9 +97,7 @@ def apply(op: str, *args: Formula, axis: int | None = None, keepdims: bool = Fal
     if axis is not None and not -len(shape) <= axis < len(shape):
         raise FormulaError(f"{op} has axis={axis}, but its argument is {describe(shape)}")
     reduced = _default_axes(op, len(shape)) if axis is None else (axis % len(shape),)
-    kept = [
-        "1" if place in reduced else s for place, s in enumerate(shape) if keepdims or place not in reduced
-    ]
+    kept = ["1" if place in reduced else s for place, s in enumerate(shape) if keepdims or place not in reduced]
     return Formula(op, args, tuple(kept), reduced)
 
 

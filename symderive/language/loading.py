@@ -35,9 +35,7 @@ def load(model: ModelLike, *, settings: Settings | None = None, loss: str | None
     return parse(_text_of(path), origin=os.fspath(model), settings=settings, loss=loss)
 
 
-def parse(
-    text: str, *, origin: str = "<model>", settings: Settings | None = None, loss: str | None = None
-) -> Model:
+def parse(text: str, *, origin: str = "<model>", settings: Settings | None = None, loss: str | None = None) -> Model:
     """The model that `text` describes; see `load`. `origin` names it in messages."""
     text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n"))
     if loss is not None:
@@ -100,7 +98,5 @@ def _statement_of(text: str, origin: str, name: str) -> ast.stmt | None:
 def _spliced(text: str, statement: ast.stmt, replacement: str) -> str:
     lines = text.encode().split(b"\n")
     first, last = statement.lineno - 1, (statement.end_lineno or statement.lineno) - 1
-    joined = (
-        lines[first][: statement.col_offset] + replacement.encode() + lines[last][statement.end_col_offset :]
-    )
+    joined = lines[first][: statement.col_offset] + replacement.encode() + lines[last][statement.end_col_offset :]
     return b"\n".join([*lines[:first], joined, *lines[last + 1 :]]).decode()

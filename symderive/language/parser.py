@@ -120,9 +120,7 @@ class _Reader:
             case ast.Assign([ast.Name(word)], value):
                 formula = self.scope.read(value)
                 expr = lower(formula)
-                self.definitions[self._add(word, statement, "defined", formula.shape)] = Definition(
-                    formula, expr
-                )
+                self.definitions[self._add(word, statement, "defined", formula.shape)] = Definition(formula, expr)
             case ast.Import() | ast.ImportFrom():
                 raise refuse(statement, "imports are not allowed; every function is there without one")
             case _:
@@ -136,9 +134,7 @@ class _Reader:
             message = f"the loss must be a scalar, but has shape {describe(loss.shape)}; is a sum(…) missing?"
             raise refuse(self.lines["loss"], message)
         if not any(quantity.role == "param" for quantity in self.quantities.values()):
-            raise FormulaError(
-                "the model has no parameter to differentiate; declare one, as in 'w: Param[D]'"
-            )
+            raise FormulaError("the model has no parameter to differentiate; declare one, as in 'w: Param[D]'")
         for word, quantity in self.quantities.items():
             taken = quantity.adjoint.name
             if quantity.role in ("param", "defined") and (taken in self.lines or taken in self.size_names):
@@ -163,9 +159,7 @@ class _Reader:
         self.size_names[word] = None
         value = literal(statement.value)
         if not (isinstance(value, int) and 0 < value <= MAX_SIZE):
-            raise refuse(
-                statement, f"a Size needs a whole number from 1 to {MAX_SIZE:,}: '{word}: Size = 16'"
-            )
+            raise refuse(statement, f"a Size needs a whole number from 1 to {MAX_SIZE:,}: '{word}: Size = 16'")
         self.sizes[word] = value
 
     def _constant(self, word: str, node: ast.expr | None, statement: ast.stmt) -> None:
@@ -183,15 +177,11 @@ class _Reader:
             raise refuse(statement, f"a {spelling} is a single number and takes no sizes")
         if spelling not in KINDS:
             known = [*KINDS, "Const", "Size"]
-            raise refuse(
-                kind, "unknown declaration" + (suggestion(spelling, known) or f"; use {', '.join(known)}")
-            )
+            raise refuse(kind, "unknown declaration" + (suggestion(spelling, known) or f"; use {', '.join(known)}"))
         if statement.value:
             raise refuse(statement.value, "only a Const or a Size takes a value")
         if len(sizes) > 2:
-            raise refuse(
-                statement.annotation, "a quantity has at most two axes; the example axis is not written"
-            )
+            raise refuse(statement.annotation, "a quantity has at most two axes; the example axis is not written")
         domain = DOMAINS.get(spelling)
         if domain and domain.sums_to_one and not sizes:
             raise refuse(kind, f"{spelling} needs the number of classes: {spelling}[K]")

@@ -36,9 +36,7 @@ EMPTY = Box("", 0)
 
 def row(parts: Sequence[Box], binds: Binds) -> Box:
     """Boxes side by side, with a possible break between each two."""
-    flat = tuple(
-        piece for part in parts for piece in (part.parts if part.binds == binds and part.parts else [part])
-    )
+    flat = tuple(piece for part in parts for piece in (part.parts if part.binds == binds and part.parts else [part]))
     text, width = "".join(part.text for part in parts), sum(part.width for part in parts)
     return Box(text, width, binds, any(part.tall for part in parts), flat)
 

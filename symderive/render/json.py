@@ -27,9 +27,5 @@ def _section(section: Section, loss_symbol: str) -> dict[str, Any]:
         }
         for step in section.steps
     ]
-    table = (
-        {"table": [[sentence(cell, loss_symbol) for cell in row] for row in section.table]}
-        if section.table
-        else {}
-    )
+    table = {"table": [[sentence(cell, loss_symbol) for cell in row] for row in section.table]} if section.table else {}
     return {"title": section.title, "text": sentence(section.text, loss_symbol), **table, "steps": steps}

@@ -35,9 +35,7 @@ def whole(document: Document) -> str:
 
 def neat(tex: str) -> str:
     """Without the spaces that only kept commands apart while the pieces were put together."""
-    return re.sub(
-        r" +(?=[}_^\\(),']| )", lambda space: "" if tex[: space.start()][-1:].isalpha() else " ", tex
-    ).strip()
+    return re.sub(r" +(?=[}_^\\(),']| )", lambda space: "" if tex[: space.start()][-1:].isalpha() else " ", tex).strip()
 
 
 def _section(section: Section, typesetter: TexTypesetter) -> Iterator[str]:

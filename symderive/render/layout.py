@@ -37,9 +37,7 @@ def typeset(steps: Sequence[Step], typesetter: Typesetter) -> Iterator[Line]:
         before = step.reason
 
 
-def inline(
-    prose: Prose, typesetter: Typesetter, text: Callable[[str], str], math: Callable[[str], str]
-) -> str:
+def inline(prose: Prose, typesetter: Typesetter, text: Callable[[str], str], math: Callable[[str], str]) -> str:
     """Prose in a format, given how that format escapes text and marks mathematics."""
     return "".join(
         text(piece) if isinstance(piece, str) else math(typesetter.set(piece).text.strip()) for piece in prose

@@ -25,10 +25,6 @@ def typeset(document: Document) -> bytes:
         command = [program, "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", source.name]
         run = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, check=False)
         if run.returncode:
-            errors = [
-                line for line in run.stdout.decode(errors="replace").splitlines() if line.startswith("!")
-            ]
-            raise SymderiveError(
-                f"pdflatex failed: {' '.join(errors[:1]) or f'exit status {run.returncode}'}"
-            )
+            errors = [line for line in run.stdout.decode(errors="replace").splitlines() if line.startswith("!")]
+            raise SymderiveError(f"pdflatex failed: {' '.join(errors[:1]) or f'exit status {run.returncode}'}")
         return source.with_suffix(".pdf").read_bytes()

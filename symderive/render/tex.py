@@ -102,13 +102,9 @@ class TexTypesetter(Typesetter):
             return self.lowered(box, subscripts) if subscripts else box
         label = self._letters(name.label)
         label = (
-            replace(label, text=rf"\mathrm{{{label.text}}}")
-            if name.label[1:] and not name.label.isdigit()
-            else label
+            replace(label, text=rf"\mathrm{{{label.text}}}") if name.label[1:] and not name.label.isdigit() else label
         )
-        return self.lowered(
-            box, around(label, Box(",", 0.3), self._subscripts(subscripts)) if subscripts else label
-        )
+        return self.lowered(box, around(label, Box(",", 0.3), self._subscripts(subscripts)) if subscripts else label)
 
     def mark(self, text: str) -> Box:
         if text in MARKS:

@@ -33,9 +33,7 @@ class UnicodeTypesetter(Typesetter):
     """Widths are in terminal cells."""
 
     def symbol(self, name: Spelled, bold: bool = False, subscripts: Sequence[str] = ()) -> Box:
-        text = (
-            unicodedata.normalize("NFC", name.stem + ACCENTS.get(name.accent or "", "")) + "′" * name.primes
-        )
+        text = unicodedata.normalize("NFC", name.stem + ACCENTS.get(name.accent or "", "")) + "′" * name.primes
         below = [*([name.label + "," * bool(subscripts)] if name.label else []), *subscripts]
         return self.lowered(_box(text), below) if below else _box(text)
 
@@ -56,20 +54,15 @@ class UnicodeTypesetter(Typesetter):
     def lowered(self, base: Box, below: Sequence[str] | Box) -> Box:
         wide = not isinstance(below, Box) and any(each.isdigit() and len(each) > 1 for each in below)
         text = below.text if isinstance(below, Box) else ("," if wide else "").join(below)
-        return around(
-            EMPTY, base, _box(_script(text, BELOW) or (f"_{text}" if text.isalnum() else f"_({text})"))
-        )
+        return around(EMPTY, base, _box(_script(text, BELOW) or (f"_{text}" if text.isalnum() else f"_({text})")))
 
     def matrix(self, rows: list[list[Box]]) -> Box:
         widths = [int(max(box.width for box in column)) for column in zip(*rows, strict=True)]
         lines = [
-            "  ".join(box.text + " " * int(w - box.width) for box, w in zip(row, widths, strict=True))
-            for row in rows
+            "  ".join(box.text + " " * int(w - box.width) for box, w in zip(row, widths, strict=True)) for row in rows
         ]
         fences = ["[]"] if len(rows) == 1 else ["⎡⎤", *["⎢⎥"] * (len(rows) - 2), "⎣⎦"]
-        return _box(
-            "\n  ".join(f"{left} {line} {right}" for (left, right), line in zip(fences, lines, strict=True))
-        )
+        return _box("\n  ".join(f"{left} {line} {right}" for (left, right), line in zip(fences, lines, strict=True)))
 
     def stacked(self, op: str, *boxes: Box) -> Box | None:
         return _box("½", Binds.PRODUCT) if op == "/" and [box.text for box in boxes] == ["1", "2"] else None
@@ -86,9 +79,7 @@ def renderable(document: Document, width: int) -> RenderableType:
 
 def plain(document: Document, width: int = 80) -> str:
     stream = io.StringIO()
-    Console(file=stream, width=width, color_system=None, force_jupyter=False).print(
-        renderable(document, width)
-    )
+    Console(file=stream, width=width, color_system=None, force_jupyter=False).print(renderable(document, width))
     return "".join(f"{line.rstrip()}\n" for line in stream.getvalue().splitlines())
 
 
@@ -127,6 +118,4 @@ def _equation(line: Line, width: int) -> Text:
     rows = (left + "\n  ".join(line.rows(width - 2)).replace("\n", "\n" + margin)).split("\n")
     room = width - cell_len(rows[-1]) - len(status)
     text = Text("\n".join(rows), "bold" if line.step.result else "")
-    return Text.assemble(
-        text, " " * room if room > 1 else "\n" + " " * (width - len(status)), (status, "dim")
-    )
+    return Text.assemble(text, " " * room if room > 1 else "\n" + " " * (width - len(status)), (status, "dim"))

@@ -118,25 +118,17 @@ class Typesetter(ABC):
                 return self.lowered(self._within(args[0], Binds.ATOM), formula.value)
             case "over":
                 function, below = formula.value
-                head = self.lowered(
-                    self.mark(function), self.set(below) if isinstance(below, Formula) else [below]
-                )
-                return around(
-                    around(head, self.mark(" ")), self._within(args[0], Binds.OPEN), binds=Binds.OPEN
-                )
+                head = self.lowered(self.mark(function), self.set(below) if isinstance(below, Formula) else [below])
+                return around(around(head, self.mark(" ")), self._within(args[0], Binds.OPEN), binds=Binds.OPEN)
             case "partial":
-                return self._partial(
-                    *(self._within(arg, Binds.ATOM) for arg in args), outer=bool(args[-1].shape)
-                )
+                return self._partial(*(self._within(arg, Binds.ATOM) for arg in args), outer=bool(args[-1].shape))
             case "space":
                 base = self.set(args[0]) if args else self.mark("ℝ")
                 sizes = [self.set(build.size(size)) for size in formula.value]
                 return self.raised(base, self._joined(sizes, "×")) if sizes else base
             case "matrix":
                 boxes, columns = [*map(self.set, args)], formula.value
-                return self.matrix(
-                    [boxes[start : start + columns] for start in range(0, len(boxes), columns)]
-                )
+                return self.matrix([boxes[start : start + columns] for start in range(0, len(boxes), columns)])
             case "cases":
                 return self._cases(args)
         return None
@@ -154,9 +146,7 @@ class Typesetter(ABC):
                 if not condition.shape:
                     return self._cases((then, condition, otherwise, words("otherwise")))
             case "inv", (matrix,):
-                return self._power(
-                    self._within(matrix, Binds.ATOM), self.set(build.apply("neg", build.number(1)))
-                )
+                return self._power(self._within(matrix, Binds.ATOM), self.set(build.apply("neg", build.number(1))))
             case (("abs" | "norm"), (operand,)) if op == "abs" or len(formula.value) == len(operand.shape):
                 return self.fenced(self.set(operand), "||" if op == "abs" else "‖‖")
             case "sqrt", (operand,):
@@ -168,9 +158,7 @@ class Typesetter(ABC):
                 if not operand.shape and not exponent.tall and (power := self._fitting("exp", exponent)):
                     return power
             case "log", (operand,) if operand.op in ("name", "entry", "number", "call"):
-                return around(
-                    around(self.upright(op, True), self.mark(" ")), self.set(operand), binds=Binds.OPEN
-                )
+                return around(around(self.upright(op, True), self.mark(" ")), self.set(operand), binds=Binds.OPEN)
             case (("log1p" | "expm1"), (operand,)):
                 one = build.number(1)
                 plain = (
@@ -185,16 +173,12 @@ class Typesetter(ABC):
                 )
         if op in REDUCTIONS and len(formula.value) < len(args[0].shape):
             op = f"{'row' if formula.value == (1,) else 'col'}{op}"
-        head = (
-            self.symbol(Spelled(LETTERED[op])) if op in LETTERED else self.upright(WORDED.get(op, op), True)
-        )
+        head = self.symbol(Spelled(LETTERED[op])) if op in LETTERED else self.upright(WORDED.get(op, op), True)
         return around(head, self._listed(args))
 
     def _quantity(self, quantity: Quantity, subscripts: Sequence[str] | None = None) -> Box:
         if quantity.of and quantity.role == "adjoint":
-            return self._partial(
-                self.symbol(spelled(self.loss_symbol)), self._quantity(quantity.of, subscripts)
-            )
+            return self._partial(self.symbol(spelled(self.loss_symbol)), self._quantity(quantity.of, subscripts))
         name = spelled(self.loss_symbol if quantity.name == "loss" else quantity.name)
         box = self.symbol(name, bold=subscripts is None and bool(quantity.shape), subscripts=subscripts or ())
         return around(box, self.fenced(self._quantity(quantity.of))) if quantity.of else box
@@ -204,9 +188,7 @@ class Typesetter(ABC):
         if not exponent:
             return self.mark(digits.removesuffix(".0").replace("-", "−"))
         power = self._power(self.mark("10"), self._number(str(int(exponent))))
-        return (
-            power if mantissa == "1" else row([self.mark(mantissa), self.mark("·"), power], Binds.ENTRYWISE)
-        )
+        return power if mantissa == "1" else row([self.mark(mantissa), self.mark("·"), power], Binds.ENTRYWISE)
 
     def _partial(self, of: Box, *by: Box, outer: bool = False) -> Box:
         d, two = self.mark("∂"), self.mark("2")
@@ -244,9 +226,7 @@ class Typesetter(ABC):
         above, below, one = self.set(top), self.set(bottom), self.mark("1")
         # A plain divisor of something long stands in front of it, as in ½(ŷ − y)².
         in_front = (
-            not bottom.shape
-            and not below.tall
-            and (above.tall or ((top.shape or bottom.op == "number") and top.args))
+            not bottom.shape and not below.tall and (above.tall or ((top.shape or bottom.op == "number") and top.args))
         )
         stacked = None if in_front else self._fitting("/", above, below)
         if stacked is None and (factor := self._fitting("/", one, below)) and not bottom.shape:
@@ -286,8 +266,7 @@ class Typesetter(ABC):
 
     def _related(self, formula: Formula) -> list[Box]:
         return [
-            around(self.mark(sign), self.set(side))
-            for sign, side in zip(formula.value, formula.args[1:], strict=True)
+            around(self.mark(sign), self.set(side)) for sign, side in zip(formula.value, formula.args[1:], strict=True)
         ]
 
     def _listed(self, items: Sequence[Formula], fences: str = "()") -> Box:

@@ -38,20 +38,12 @@ MAX_LOCAL = 45  # the longest local derivative that gets a line
 def final(work: Work, quantity: Quantity) -> Expr:
     """A gradient as it is stated: (ŷ − y) xᵀ reads better than a name, where the formula is that short."""
     sweep = work.sweep
-    expr = (
-        sweep.formula(quantity.adjoint) if quantity == work.structure.score else work.graph[quantity.adjoint]
-    )
-    uses = [
-        part.quantity for part in walk(expr) if isinstance(part, Entry) and part.quantity.role == "adjoint"
-    ]
+    expr = sweep.formula(quantity.adjoint) if quantity == work.structure.score else work.graph[quantity.adjoint]
+    uses = [part.quantity for part in walk(expr) if isinstance(part, Entry) and part.quantity.role == "adjoint"]
     formulas = {adjoint: sweep.formula(adjoint) for adjoint in uses}
     plain = all(used.role != "adjoint" for formula in formulas.values() for used in mentions(formula))
     brief = len(uses) == 1 and plain and length(formulas[uses[0]]) <= BRIEF
-    return (
-        substitute(expr, formulas)
-        if brief and (formulas[uses[0]].is_Add or isinstance(expr, Entry))
-        else expr
-    )
+    return substitute(expr, formulas) if brief and (formulas[uses[0]].is_Add or isinstance(expr, Entry)) else expr
 
 
 def gradient_formulas(work: Work) -> dict[str, str]:
@@ -124,9 +116,7 @@ def _chain_rule(page: Page, work: Work, gradient: Gradient, at: Entry, result: S
     links, inserted, slopes = [], [], []
     for user in gradient.users:
         page.about(*at.at, *axes(user.shape))
-        local = partial(
-            page.show(Entry(user)), page.show(at), value=derivative(spell_out(work.graph[user]), quantity)
-        )
+        local = partial(page.show(Entry(user)), page.show(at), value=derivative(spell_out(work.graph[user]), quantity))
         slope = page.show(work.sweep.simplify(derivative(work.graph[user], quantity)).expr)
         slopes.append(slope)
         if user == loss:
@@ -147,9 +137,7 @@ def _chain_rule(page: Page, work: Work, gradient: Gradient, at: Entry, result: S
     for fact in gradient.simplified.facts:
         _establish(page, work, fact)
     if len(slopes) == 1 and _only_picks(slopes[0].expr):
-        reason = prose(
-            "Since {}, the gradient passes straight through.", relation(local.formula, "=", slope.formula)
-        )
+        reason = prose("Since {}, the gradient passes straight through.", relation(local.formula, "=", slope.formula))
         page.equate(reason, left, page.show(left.expr), result)
         return
     page.equate(prose("By the chain rule:"), left, reduce(add, links))
@@ -170,8 +158,7 @@ def _conclude(page: Page, gradient: Gradient, at: Entry, result: Shown, has_delt
         if length(simplified.before_facts) <= MAX_LOCAL:
             page.then(prose(reason), page.show(entry_of(simplified.before_facts, at)))
         facts = [
-            relation(page.show(fact.left).formula, "=", page.show(fact.right).formula)
-            for fact in simplified.facts
+            relation(page.show(fact.left).formula, "=", page.show(fact.right).formula) for fact in simplified.facts
         ]
         page.then(prose("Use {}.", listed(facts)), result)
     else:
@@ -183,9 +170,7 @@ def _establish(page: Page, work: Work, fact: Fact) -> None:
     defined = [quantity for quantity in mentions(fact.left) if quantity.role == "defined"]
     if isinstance(fact.left, Sum) and defined and fact not in work.stated:
         work.stated.add(fact)
-        reason = prose(
-            "From the definition of {}:", build.name(max(defined, key=lambda quantity: quantity.order))
-        )
+        reason = prose("From the definition of {}:", build.name(max(defined, key=lambda quantity: quantity.order)))
         page.equate(reason, page.show(fact.left), page.show(fact.right))
 
 

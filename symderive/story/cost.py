@@ -55,9 +55,7 @@ class Batch:
         """The mean over examples of a formula for `quantity`, at that quantity's `outside_axes`."""
         _, *own = axes(self.stacked(quantity).shape)
         each = of_example(expr, quantity, self.varying, self.stacked)
-        moved = {
-            old: new for old, new in zip(own, outside_axes(quantity), strict=True) if isinstance(old, Index)
-        }
+        moved = {old: new for old, new in zip(own, outside_axes(quantity), strict=True) if isinstance(old, Index)}
         return total(rename(each, moved), self.example) / Size(self.work.examples)
 
 
@@ -75,14 +73,10 @@ def sections(work: Work) -> Iterator[Section]:
 def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
     work, model = batch.work, batch.work.model
     size, theta = build.size(work.examples), build.name(work.symbol("theta", "vartheta"))
-    text = prose(
-        "Training minimises the mean loss of {} examples. Its gradient is the mean of their gradients.", size
-    )
+    text = prose("Training minimises the mean loss of {} examples. Its gradient is the mean of their gradients.", size)
     page = work.page("Many examples", text, batch.graph)
     loss = model.loss
-    mean = page.show(
-        batch.mean(work.graph[loss], loss) if work.structure.linear else batch.mean(Entry(loss), loss)
-    )
+    mean = page.show(batch.mean(work.graph[loss], loss) if work.structure.linear else batch.mean(Entry(loss), loss))
     cost = call(batch.cost.name, theta)
     page.define(prose("The cost, where an example's index comes first."), relation(cost, "=", mean.formula))
     params = Formula("list", tuple(map(build.name, model.params)), value="{}")
@@ -126,9 +120,7 @@ def _descent(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
     for param in work.model.params if gradients else [work.symbol("theta", "vartheta")]:
         slope = Formula("partial", (build.name(batch.cost), build.name(param)), param.shape)
         updates.append(
-            relation(
-                build.name(param), "←", build.apply("-", build.name(param), build.apply("*", rate, slope))
-            )
+            relation(build.name(param), "←", build.apply("-", build.name(param), build.apply("*", rate, slope)))
         )
     page.define(prose("Repeat until the cost stops falling."), Formula("beside", tuple(updates)))
     if work.structure.linear:
@@ -151,14 +143,10 @@ def _true_class_rises(page: Page, batch: Batch) -> None:
     if proves_positive(short, page.facts, or_zero=True):
         page.about(t=true)
         left = Shown(build.apply("*", build.size("Delta"), page.show(Entry(score, (true,))).formula), change)
-        reason = prose(
-            "A step on a single example changes the score of its true class {} by:", build.size("t")
-        )
+        reason = prose("A step on a single example changes the score of its true class {} by:", build.size("t"))
         page.equate(reason, left, page.show(short))
         sign = "<" if proves_positive(short, page.facts) else "≤"
-        page.ascend(
-            prose("So the update raises that score."), page.show(0), Shown(left.formula, short), sign=sign
-        )
+        page.ascend(prose("So the update raises that score."), page.show(0), Shown(left.formula, short), sign=sign)
 
 
 def _normal_equations(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
@@ -170,9 +158,7 @@ def _normal_equations(batch: Batch, gradients: dict[Quantity, Shown]) -> Section
     gram = build.apply("@", build.apply("T", build.name(x)), build.name(x))
     text = prose("This cost is quadratic, so its minimum solves a linear system. ")
     if layer.bias:
-        text += prose(
-            "Give {} a column of ones, and let {} hold the bias as well. ", build.name(x), build.name(weight)
-        )
+        text += prose("Give {} a column of ones, and let {} hold the bias as well. ", build.name(x), build.name(weight))
     text += prose(
         "Forming {} takes {} operations and solving the system takes {}: the cost is cubic in the number of "
         "features, which is why gradient descent is used when there are many.",
@@ -180,9 +166,7 @@ def _normal_equations(batch: Batch, gradients: dict[Quantity, Shown]) -> Section
         call("O", build.apply("*", examples, square)),
         call("O", cube),
     )
-    graph = {
-        q: substitute(expr, {layer.bias: S.Zero}) if layer.bias else expr for q, expr in batch.graph.items()
-    }
+    graph = {q: substitute(expr, {layer.bias: S.Zero}) if layer.bias else expr for q, expr in batch.graph.items()}
     page = work.page("The normal equations", text, graph)
     slope = gradients[weight].expr
     for quantity in reversed(graph):
@@ -193,7 +177,5 @@ def _normal_equations(batch: Batch, gradients: dict[Quantity, Shown]) -> Section
     moving = Add(*(term for term in Add.make_args(slope) if weight in mentions(term)))
     scale = moving / next(factor for factor in moving.args if weight in mentions(factor))
     sides = page.array(moving / scale, at), page.array(expand((moving - slope) / scale), at)
-    page.equivalent(
-        prose("At the minimum the gradient is 0, which is to say:"), *sides, vanishing=left.expr / scale
-    )
+    page.equivalent(prose("At the minimum the gradient is 0, which is to say:"), *sides, vanishing=left.expr / scale)
     return page.section()

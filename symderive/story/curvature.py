@@ -28,15 +28,11 @@ def curvature(work: Work) -> Section:
         raise ModelError("the loss is too long after the score for its second derivative to be shown")
     loss, value = page.show(Entry(work.model.loss)), derivative(spell_out(slope), score)
     left = partial(loss, page.show(Entry(score)), page.show(Entry(score, column)), value=value)
-    page.equate(
-        prose("Differentiate the error at the score once more."), left, page.show(hessian), result=not row
-    )
+    page.equate(prose("Differentiate the error at the score once more."), left, page.show(hessian), result=not row)
     if row:
         whole = Shown(Formula("partial", (loss.formula, build.name(score), build.name(score))), hessian)
         with suppress(ModelError):  # it may have no form with two axes
-            page.equate(
-                prose("The Hessian, as a matrix:"), whole, page.array(hessian, row + column), result=True
-            )
+            page.equate(prose("The Hessian, as a matrix:"), whole, page.array(hessian, row + column), result=True)
     # A kink can bend the wrong way without showing in the second derivative.
     convex = not work.structure.kinked and (
         _form_is_positive(page, work, score, hessian) if row else _is_positive(page, left, hessian)
@@ -69,12 +65,8 @@ def _form_is_positive(page: Page, work: Work, score: Quantity, hessian: Expr) ->
     for remark, square in squares:
         if proves_positive(square, page.facts, or_zero=True) and proves(form, square, page.facts):
             page.about()
-            matrix = Formula(
-                "name", shape=score.shape * 2, value=work.symbol("H", "A", shape=score.shape * 2)
-            )
-            left = Shown(
-                build.apply("@", build.apply("@", build.name(direction), matrix), build.name(direction)), form
-            )
+            matrix = Formula("name", shape=score.shape * 2, value=work.symbol("H", "A", shape=score.shape * 2))
+            left = Shown(build.apply("@", build.apply("@", build.name(direction), matrix), build.name(direction)), form)
             page.equate(
                 prose(f"Call it {{}}, and take any direction {{}}. {remark}", matrix, build.name(direction)),
                 left,

@@ -29,9 +29,7 @@ def checked_sizes(model: Model, given: Mapping[str, int | str]) -> dict[str, int
     sizes = dict(model.sizes)
     for name, value in given.items():
         if name not in model.size_names:
-            raise ModelError(
-                f"cannot expand '{name}': the model's sizes are {', '.join(model.size_names) or 'none'}"
-            )
+            raise ModelError(f"cannot expand '{name}': the model's sizes are {', '.join(model.size_names) or 'none'}")
         if not (str(value).isdecimal() and len(str(value)) < 9 and 1 <= int(value) <= MAX_SIZE):
             raise ModelError(
                 f"cannot expand {name}={value}: a size is a whole number from 1 to the limit of {MAX_SIZE}"
@@ -48,9 +46,7 @@ def _lines(work: Work) -> tuple[dict[Quantity, Expr], dict[Quantity, Expr]]:
 
 def refuse_if_too_long(work: Work, sizes: Mapping[str, int]) -> None:
     lines, gradients = _lines(work)
-    symbols = sum(
-        _count(q.shape, sizes) * _written_length(expr, sizes) for q, expr in (lines | gradients).items()
-    )
+    symbols = sum(_count(q.shape, sizes) * _written_length(expr, sizes) for q, expr in (lines | gradients).items())
     if symbols > MAX_SYMBOLS:
         raise ModelError(
             f"written out, this has {symbols:,} symbols, beyond the limit of {MAX_SYMBOLS:,}; use smaller sizes"
@@ -96,20 +92,15 @@ def written_out(work: Work, sizes: Mapping[str, int]) -> Iterator[Section]:
     yield page.section()
 
 
-def _write(
-    page: Page, quantity: Quantity, expr: Expr, sizes: Mapping[str, int], reason: Prose, check: Check
-) -> None:
+def _write(page: Page, quantity: Quantity, expr: Expr, sizes: Mapping[str, int], reason: Prose, check: Check) -> None:
     """Each entry is an instance of a line that has been checked at all sizes; the writing out is checked here."""
     entries = [Entry(quantity, at) for at in product(*(range(1, sizes[size] + 1) for size in quantity.shape))]
     values = [write_out(entry_of(expr, entry), sizes) for entry in entries]
     gap = sum(
-        n * (value - entry_of(expr, entry))
-        for n, (entry, value) in enumerate(zip(entries, values, strict=True), 1)
+        n * (value - entry_of(expr, entry)) for n, (entry, value) in enumerate(zip(entries, values, strict=True), 1)
     )
     if gap != 0 and not agree(gap, 0 * gap, page.facts.graph, sizes, points=2):
-        raise DerivationError(
-            f"the entries of {quantity.name} failed their check, so the derivation is not shown"
-        )
+        raise DerivationError(f"the entries of {quantity.name} failed their check, so the derivation is not shown")
     shown = [page.show(value).formula for value in values]
     if quantity.shape and quantity.role != "defined" and _fits(quantity, values, sizes):
         columns = sizes[quantity.shape[1]] if len(quantity.shape) == 2 else 1
@@ -122,16 +113,13 @@ def _write(
         )
     else:
         page.steps += [
-            Step(relation(page.show(e).formula, "=", f), reason, check)
-            for e, f in zip(entries, shown, strict=True)
+            Step(relation(page.show(e).formula, "=", f), reason, check) for e, f in zip(entries, shown, strict=True)
         ]
 
 
 def _fits(quantity: Quantity, values: list[Expr], sizes: Mapping[str, int]) -> bool:
     rows, columns = (*(sizes[size] for size in quantity.shape), 1)[:2]
-    return (
-        rows <= MAX_ROWS and columns <= MAX_COLUMNS and columns * max(map(length, values)) <= MAX_ROW_LENGTH
-    )
+    return rows <= MAX_ROWS and columns <= MAX_COLUMNS and columns * max(map(length, values)) <= MAX_ROW_LENGTH
 
 
 def _count(shape: tuple[str, ...], sizes: Mapping[str, int]) -> int:

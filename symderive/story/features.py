@@ -22,9 +22,7 @@ LISTED = 4  # the highest degree whose powers are all written
 
 def feature_map(work: Work, degree: int) -> Section:
     if not work.structure.input_layers or degree < 1:
-        raise ModelError(
-            "a feature map needs a degree of 1 or more, and one input vector that enters through weights"
-        )
+        raise ModelError("a feature map needs a degree of 1 or more, and one input vector that enters through weights")
     (x,) = work.model.inputs
     scalar = replace(x, shape=())
     phi = work.symbol("phi", "psi", shape=x.shape, role="input", order=x.order, of=scalar)
@@ -37,8 +35,7 @@ def feature_map(work: Work, degree: int) -> Section:
     )
     page = Page("Polynomial features", text, Facts(sweep.graph), work.letters)
     powers = [
-        page.show(Entry(scalar) ** n).formula
-        for n in (range(1, degree + 1) if degree <= LISTED else (1, 2, degree))
+        page.show(Entry(scalar) ** n).formula for n in (range(1, degree + 1) if degree <= LISTED else (1, 2, degree))
     ]
     powers[2:2] = [words("…")] * (degree > LISTED)
     column = build.apply("T", Formula("list", tuple(powers), x.shape, "()"))

@@ -22,9 +22,7 @@ def overview(models: Sequence[Model], network: Model) -> Document:
         "Each model computes a score, passes it through an activation and compares the result with the target. "
         "The activations and losses differ, but the error at the score, or logit, is the same."
     )
-    steps = tuple(
-        replace(error, reason=(f"{work.model.title}:",)) for work, error in zip(works, errors, strict=True)
-    )
+    steps = tuple(replace(error, reason=(f"{work.model.title}:",)) for work, error in zip(works, errors, strict=True))
     deep = Work(network)
     text_of_bridge = prose(
         "A neural network puts hidden layers before the score. Its last layer is the model above, applied to the "

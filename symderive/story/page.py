@@ -60,9 +60,7 @@ class Work:
         self.examples = model.unused("N", "M", "B")
         sizes = dict.fromkeys(size for quantity in model.quantities.values() for size in quantity.shape)
         self.letters = Letters([self.examples, *sizes], model.quantities)
-        self.differentiated: set[tuple[Quantity, Quantity]] = (
-            set()
-        )  # (a definition, by what) already on the page
+        self.differentiated: set[tuple[Quantity, Quantity]] = set()  # (a definition, by what) already on the page
         self.stated: set[Fact] = set()
         self.checks: dict[Quantity, Check] = {}  # how each gradient was confirmed
 
@@ -73,18 +71,12 @@ class Work:
     def loss_in(self, *quantities: Quantity) -> Expr | None:
         """The loss in these quantities and constants alone, if it has a short form like that."""
         loss = unfolded(Entry(self.model.loss), self.structure.graph, keeping=quantities)
-        used = (
-            {quantity for quantity in mentions(loss) if quantity.role != "const"}
-            if loss is not None
-            else None
-        )
+        used = {quantity for quantity in mentions(loss) if quantity.role != "const"} if loss is not None else None
         return loss if used == set(quantities) and length(loss) <= RESTATED else None
 
     def opened_to(self, expr: Expr, *starts: Quantity) -> Expr | None:
         """`expr` with everything written in that is computed from the starts, unless that is very long."""
-        return unfolded(
-            expr, self.graph, keeping=self.graph.keys() - (downstream(self.graph, starts) - set(starts))
-        )
+        return unfolded(expr, self.graph, keeping=self.graph.keys() - (downstream(self.graph, starts) - set(starts)))
 
     def page(self, title: str, text: Prose, more: Graph | None = None) -> Page:
         """A new section, in which the model's definitions hold, and `more`."""
@@ -117,9 +109,7 @@ class Page:
         indices = [index for index in subscripts if isinstance(index, Index)]
         below = ",".join(self.reading.subscripts(indices))
         return (
-            Shown(Formula("over", (term.formula,), value=("sum", below)), total(term.expr, *indices))
-            if below
-            else term
+            Shown(Formula("over", (term.formula,), value=("sum", below)), total(term.expr, *indices)) if below else term
         )
 
     def array(self, expr: Expr, at: tuple[Subscript, ...]) -> Shown:
@@ -130,9 +120,7 @@ class Page:
     def define(self, reason: Prose, formula: Formula) -> None:
         self._add(Step(formula, reason, "definition"))
 
-    def equate(
-        self, reason: Prose, *sides: Shown, result: bool = False, given: Formula | None = None
-    ) -> None:
+    def equate(self, reason: Prose, *sides: Shown, result: bool = False, given: Formula | None = None) -> None:
         """State that the sides are equal. One that reads the same as the side before is left out."""
         sides = (sides[0], *(side for before, side in pairwise(sides) if side.formula != before.formula))
         formula = relation(sides[0].formula, *(part for side in sides[1:] for part in ("=", side.formula)))
@@ -151,9 +139,7 @@ class Page:
 
     def ascend(self, reason: Prose, *sides: Shown, sign: str = "<") -> None:
         """State that each side is less than the next, or with sign "≤" at most the next."""
-        if not all(
-            proves_positive(b.expr - a.expr, self.facts, or_zero=sign == "≤") for a, b in pairwise(sides)
-        ):
+        if not all(proves_positive(b.expr - a.expr, self.facts, or_zero=sign == "≤") for a, b in pairwise(sides)):
             raise self._failure()
         if len(sides) == 2:  # the subject comes first: H > 0
             sides, sign = sides[::-1], {"<": ">", "≤": "≥"}[sign]

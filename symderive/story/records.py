@@ -77,6 +77,4 @@ def words(text: str) -> Formula:
 
 def relation(first: Formula, *rest: str | Formula) -> Formula:
     """`relation(a, "=", b, "<", c)`."""
-    return Formula(
-        "relation", (first, *(side for side in rest if isinstance(side, Formula))), value=rest[::2]
-    )
+    return Formula("relation", (first, *(side for side in rest if isinstance(side, Formula))), value=rest[::2])

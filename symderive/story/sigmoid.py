@@ -23,9 +23,7 @@ def sections(work: Work) -> Iterator[Section]:
     if not any(holds(expr, Sigmoid) for expr in graph.values()):
         return
     is_scalar = score is not None and not score.shape
-    output = next(
-        (q for q, expr in graph.items() if score and is_scalar and expr == Sigmoid(Entry(score))), None
-    )
+    output = next((q for q, expr in graph.items() if score and is_scalar and expr == Sigmoid(Entry(score))), None)
     yield _sigmoid(work, output)
     targets = work.model.targets
     if output and [(q.domain and q.domain.name, q.shape) for q in targets] == [("Binary", ())]:
@@ -38,9 +36,7 @@ def _sigmoid(work: Work, output: Quantity | None) -> Section:
     """`output` is the sigmoid of the score, where the model has that."""
     score = work.structure.score if output else None
     z = Entry(score or work.symbol("u", "v", role="input"))
-    text = (
-        "A classifier could threshold its score, but could not learn that way. The sigmoid is a smooth step."
-    )
+    text = "A classifier could threshold its score, but could not learn that way. The sigmoid is a smooth step."
     page = work.page("The sigmoid", prose(text if output else ""))
     show, sigmoid = page.show, Sigmoid(z)
     argument = show(z).formula
@@ -52,19 +48,13 @@ def _sigmoid(work: Work, output: Quantity | None) -> Section:
             build.number(0),
             words("otherwise"),
         )
-        page.define(
-            prose("A hard threshold."), relation(call("step", argument), "=", Formula("cases", cases))
-        )
+        page.define(prose("A hard threshold."), relation(call("step", argument), "=", Formula("cases", cases)))
         reason = prose("It is flat almost everywhere, so it gives gradient descent no direction.")
         away = relation(argument, "≠", build.number(0))
         page.equate(reason, Shown(call("step′", argument), slope_of(step, z)), show(0), given=away)
     else:
-        page.define(
-            prose("For any number:"), relation(show(sigmoid).formula, "=", show(sigmoid.meaning()).formula)
-        )
-    page.ascend(
-        prose("An exponential is positive, so the sigmoid is a probability."), show(0), show(sigmoid), show(1)
-    )
+        page.define(prose("For any number:"), relation(show(sigmoid).formula, "=", show(sigmoid.meaning()).formula))
+    page.ascend(prose("An exponential is positive, so the sigmoid is a probability."), show(0), show(sigmoid), show(1))
     slope = slope_of(sigmoid.meaning(), z)
     page.equate(prose("Differentiate its definition."), Shown(call("sigma′", argument), slope), show(slope))
     page.then(prose("The slope is a function of the value, and is never 0."), show(slope_of(sigmoid, z)))
@@ -76,9 +66,7 @@ def _sigmoid(work: Work, output: Quantity | None) -> Section:
         if work.structure.linear:
             even = relation(work.model.definitions[score].formula, "=", build.number(0))
         shape = "the hyperplane " * work.structure.linear
-        reason = prose(
-            f"The odds are even at a score of 0, so the boundary between the classes is {shape}{{}}.", even
-        )
+        reason = prose(f"The odds are even at a score of 0, so the boundary between the classes is {shape}{{}}.", even)
         page.equate(reason, show(Sigmoid(0)), show(S.Half))
     return page.section()
 
@@ -107,9 +95,7 @@ def _loss(work: Work, loss: Expr, yhat: Entry, y: Entry) -> Iterator[Section]:
         for value, n in ((one, 1), (zero, 0))
         for part in (show(value).formula, relation(show(y).formula, "=", build.number(n)))
     ]
-    page.equate(
-        prose("The label is 1 or 0."), left, Shown(Formula("cases", tuple(rows)), y * one + (1 - y) * zero)
-    )
+    page.equate(prose("The label is 1 or 0."), left, Shown(Formula("cases", tuple(rows)), y * one + (1 - y) * zero))
     yield page.section()
     yield from _scoring_rule(work, one, zero, yhat)
 
@@ -137,7 +123,5 @@ def _scoring_rule(work: Work, one: Expr, zero: Expr, yhat: Entry) -> Iterator[Se
     page.equate(reason, partial(name, show(yhat), value=slope), show(sympy.factor(slope)))
     second = partial(name, show(yhat), show(yhat), value=bend)
     page.equate(prose("Differentiate again."), second, show(bend))
-    page.ascend(
-        prose("The expected loss is strictly convex, so that point is its one minimum."), show(0), second
-    )
+    page.ascend(prose("The expected loss is strictly convex, so that point is its one minimum."), show(0), second)
     yield page.section()

@@ -51,18 +51,14 @@ class Use:
         return Softmax(Entry(self.logits), (self.index,), (self.index,))
 
     def page(self, title: str, text: Prose) -> Page:
-        page = self.work.page(
-            title, text, None if self.output in self.work.graph else {self.output: self.softmax}
-        )
+        page = self.work.page(title, text, None if self.output in self.work.graph else {self.output: self.softmax})
         page.about(self.index)
         return page
 
     def loss(self) -> Expr | None:
         """The loss in the output and a distribution over the same classes alone, if it has that form."""
         match self.work.model.targets:
-            case (target,) if (
-                target.domain and target.domain.sums_to_one and target.shape == self.output.shape
-            ):
+            case (target,) if target.domain and target.domain.sums_to_one and target.shape == self.output.shape:
                 return self.work.loss_in(self.output, target)
         return None
 
@@ -73,9 +69,7 @@ def find(work: Work) -> Use | None:
         if isinstance(expr, Softmax) and isinstance(expr.body, Entry) and len(quantity.shape) == 1:
             if expr.body.quantity.shape == quantity.shape:
                 return Use(work, quantity, expr.body.quantity)
-    for part in (
-        part for expr in reversed(graph.values()) for part in walk(expr) if isinstance(part, Softmax)
-    ):
+    for part in (part for expr in reversed(graph.values()) for part in walk(expr) if isinstance(part, Softmax)):
         shape = (part.bound[0].size,)
         return Use(
             work,
@@ -92,21 +86,15 @@ def properties(use: Use) -> Iterator[Section]:
 
 
 def _distribution(use: Use) -> Section:
-    page = use.page(
-        "The softmax", prose("The softmax turns any scores for two or more classes into probabilities.")
-    )
+    page = use.page("The softmax", prose("The softmax turns any scores for two or more classes into probabilities."))
     show, output, k = page.show, Entry(use.output), use.index
     if use.output not in use.work.graph:
         reason = prose("Write {} for the vector that it is applied to.", build.name(use.logits))
         page.define(
             reason,
-            relation(
-                show(output).formula, "=", show(use.softmax).formula, "=", show(use.softmax.meaning()).formula
-            ),
+            relation(show(output).formula, "=", show(use.softmax).formula, "=", show(use.softmax.meaning()).formula),
         )
-    page.equate(
-        prose("Take the class's own term out of the sum."), show(output), show(use.softmax.against_others())
-    )
+    page.equate(prose("Take the class's own term out of the sum."), show(output), show(use.softmax.against_others()))
     page.ascend(prose("Every exponential is positive, so:"), show(0), show(output), show(1))
     page.about()
     summed = total(output, k)
@@ -167,34 +155,24 @@ def _jacobian(use: Use) -> Section:
     quotient = derivative(spell_out(use.softmax), use.logits)
     left = partial(show(Entry(use.output)), show(Entry(use.logits, (k,))), value=quotient)
     named = derivative(use.softmax, use.logits)
-    named = named.xreplace(
-        {leaf: Entry(use.output, leaf.at) for leaf in leaves(named) if isinstance(leaf, Softmax)}
-    )
+    named = named.xreplace({leaf: Entry(use.output, leaf.at) for leaf in leaves(named) if isinstance(leaf, Softmax)})
     page.equate(prose("By the quotient rule:"), left, show(quotient))
     page.then(prose("Each fraction is an output again."), show(named))
     cases = [(named.xreplace({Delta(j, k): 1}), "="), (named.xreplace({Delta(j, k): 0}), "≠")]
     cases[0] = (rename(cases[0][0], {j: k}), "=")
     letters = [build.size(letter) for letter in page.reading.subscripts((j, k))]
-    rows = [
-        part
-        for value, sign in cases
-        for part in (show(value).formula, relation(letters[0], sign, letters[1]))
-    ]
+    rows = [part for value, sign in cases for part in (show(value).formula, relation(letters[0], sign, letters[1]))]
     value = Delta(j, k) * cases[0][0] + (1 - Delta(j, k)) * cases[1][0]
     page.then(prose("On the diagonal, and off it:"), Shown(Formula("cases", tuple(rows)), value))
     whole = Shown(Formula("partial", (build.name(use.output), build.name(use.logits))), named)
-    page.equate(
-        prose("As a matrix, with a row for each output:"), whole, page.array(named, (j, k)), result=True
-    )
+    page.equate(prose("As a matrix, with a row for each output:"), whole, page.array(named, (j, k)), result=True)
     use.work.differentiated.add((use.output, use.logits))
     return page.section()
 
 
 def two_classes(use: Use) -> Section:
     work, size = use.work, use.index.size
-    text = (
-        "With two classes, shift invariance leaves one number that matters, the difference of the two scores."
-    )
+    text = "With two classes, shift invariance leaves one number that matters, the difference of the two scores."
     page = use.page("Two classes: the sigmoid", prose(text))
     show = page.show
 
@@ -232,12 +210,8 @@ def two_classes(use: Use) -> Section:
         opened(binary),
     )
     difference = Entry(work.symbol("s", "u", role="input"))
-    slope = slope_of(binary, first) * slope_of(Sigmoid(difference), difference).xreplace(
-        {Sigmoid(difference): first}
-    )
-    general = (
-        pair(unfolded(Entry(use.logits.adjoint), work.graph, [use.output])).xreplace(rest).xreplace(fractions)
-    )
+    slope = slope_of(binary, first) * slope_of(Sigmoid(difference), difference).xreplace({Sigmoid(difference): first})
+    general = pair(unfolded(Entry(use.logits.adjoint), work.graph, [use.output])).xreplace(rest).xreplace(fractions)
     sides = (
         partial(show(Entry(work.model.loss)), show(gap), value=slope.xreplace(fractions)),
         Shown(show(Entry(use.logits.adjoint, (1,))).formula, general),

@@ -79,11 +79,7 @@ def _declarations(model: Model) -> Prose:
 
 
 def _sentence(noun: str, formulas: list[Formula]) -> Prose:
-    return (
-        prose(f"The {noun}{'s are' if len(formulas) > 1 else ' is'} {{}}. ", listed(formulas))
-        if formulas
-        else ()
-    )
+    return prose(f"The {noun}{'s are' if len(formulas) > 1 else ' is'} {{}}. ", listed(formulas)) if formulas else ()
 
 
 def _value(constant: Quantity) -> Formula:
@@ -98,9 +94,7 @@ def _membership(quantity: Quantity) -> Formula:
         values = [Formula("list", tuple(map(build.number, domain.values)), value="{}")]
     elif domain and domain.nonnegative:
         ends = build.number(0), build.number(1) if domain.sums_to_one else Formula("words", value="∞")
-        values = [
-            Formula("list", ends, value="[]" if domain.sums_to_one else "()" if domain.positive else "[)")
-        ]
+        values = [Formula("list", ends, value="[]" if domain.sums_to_one else "()" if domain.positive else "[)")]
     return relation(build.name(quantity), "∈", Formula("space", tuple(values), value=quantity.shape))
 
 

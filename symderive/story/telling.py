@@ -19,9 +19,7 @@ def tell(model: Model, hessian: bool, degree: int | None, expand: Mapping[str, i
     return Document(model.title, sections, backward.gradient_formulas(work), model.unused("L", "ell", "loss"))
 
 
-def _sections(
-    work: Work, hessian: bool, degree: int | None, sizes: Mapping[str, int] | None
-) -> Iterator[Section]:
+def _sections(work: Work, hessian: bool, degree: int | None, sizes: Mapping[str, int] | None) -> Iterator[Section]:
     yield statement.statement(work)
     yield from sigmoid.sections(work)
     use = softmax.find(work)
