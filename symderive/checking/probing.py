@@ -100,7 +100,11 @@ class Prober:
     @cached_property
     def limits(self) -> Vector:
         """Rows of limits from several directions. They differ only at a kink."""
-        return np.concatenate([self.crossing(np.arange(self.problem.point.size)) for _ in range(12)])
+        entries = np.arange(self.problem.point.size)
+        # Chance seldom finds the corners where every ReLU is on or off, and conventions often pick them.
+        upward = self.problem.scale * abs(self.random_weights(entries.size))
+        corners = [self.limit(entries, upward), self.limit(entries, -upward)]
+        return np.concatenate([corners, *(self.crossing(entries) for _ in range(12))])
 
     def gaps(self, limits: Vector) -> Vector:
         """For each entry, the range of these limits, or zero if rounding or curvature explains it."""
