@@ -14,9 +14,7 @@ def table_options(command: Command) -> Command:
     command = click.option(
         "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the table leaves it open."
     )(command)
-    return click.option("--encoding", metavar="NAME", help="The table's encoding, if it is not UTF-8.")(
-        command
-    )
+    return click.option("--encoding", metavar="NAME", help="The table's encoding, if it is not UTF-8.")(command)
 
 
 def column_names(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -33,9 +31,7 @@ def check_destinations(outputs: list[str | None], inputs: list[str | None]) -> N
             continue
         path = Path(name).resolve()
         if path in taken:
-            raise SymderiveError(
-                f"{name} is also used by this command, and would be lost. Choose another name."
-            )
+            raise SymderiveError(f"{name} is also used by this command, and would be lost. Choose another name.")
         if path.is_dir() or not path.parent.is_dir():
             problem = "it is a folder" if path.is_dir() else f"there is no folder {Path(name).parent}"
             raise SymderiveError(f"cannot write {name}: {problem}")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from symderive.cli.options import deliver, load_model, model_options, note
+from symderive.cli.options import degrees, deliver, load_model, model_options, note
 from symderive.cli.table_options import check_destinations, column_names, table_options
 
 if TYPE_CHECKING:
@@ -48,9 +48,7 @@ OPTIMIZERS = ["auto", "gd", "adam", "newton", "lbfgs", "exact"]
 @click.option("-o", "--output", metavar="FIT.json", help="Save the fit, for symderive predict.")
 @click.option("--plot", metavar="FILE", help="Plot the run, as .png, .svg or .pdf.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the report.")
-def train(
-    model: str, data: str | None, output: str | None, plot: str | None, as_json: bool, **given: Any
-) -> None:
+def train(model: str, data: str | None, output: str | None, plot: str | None, as_json: bool, **given: Any) -> None:
     """Fit MODEL to DATA with its derived gradients, and score it on rows that it has not seen.
 
     MODEL is a built-in's name or a path. DATA is a CSV or TSV file, or - for standard input. Without DATA, a
@@ -59,7 +57,7 @@ def train(
     \b
       symderive train softmax
       symderive train polynomial --plot degrees.png
-      symderive train logistic patients.csv --target outcome --l2 0,0.01,1 -o fit.json
+      symderive train logistic trial.csv --target cured --l2 0,0.1 -o fit.json
     """
     from symderive.cli.train_progress import watching
     from symderive.training.signature import signature_of
@@ -101,6 +99,7 @@ def train(
 
 def _plan(model: str, given: dict[str, Any]) -> Plan:
     from symderive.models import BUILTINS
+    from symderive.training.features import HIGHEST_DEGREE
     from symderive.training.solving import Options
     from symderive.training.splits import Shares
     from symderive.training.study import Plan
@@ -117,24 +116,10 @@ def _plan(model: str, given: dict[str, Any]) -> Plan:
         Request(target, features if given["features"] else None, drop, categories),
         Options(standardize=not given["no_standardize"], **steps),
         Shares.parse(given["split"]),
-        _degrees(degree),
+        degrees(degree, HIGHEST_DEGREE),
         (None,) if given["l2"] is None else _penalties(given["l2"]),
         given["positive"],
     )
-
-
-def _degrees(text: str) -> tuple[int, ...]:
-    from symderive.training.features import HIGHEST_DEGREE
-
-    degrees: set[int] = set()
-    for item in text.split(","):
-        ends = [end.strip() for end in item.split("..", 1)]
-        if not all(end.isdecimal() and len(end) < 20 for end in ends) or int(ends[0]) > int(ends[-1]):
-            raise click.BadParameter(f"expected 3, 0..9 or 1,3,9; found {text!r}", param_hint="--degree")
-        if int(ends[-1]) > HIGHEST_DEGREE:
-            raise click.BadParameter(f"the highest degree is {HIGHEST_DEGREE}", param_hint="--degree")
-        degrees.update(range(int(ends[0]), int(ends[-1]) + 1))
-    return tuple(sorted(degrees))
 
 
 def _penalties(text: str) -> tuple[float, ...]:
@@ -162,9 +147,7 @@ def _table(
     table = read_table(data, encoding=given["encoding"], decimal=given["decimal"], as_text=as_text)
     names = [column.name for column in table.columns]
     if not request.target:
-        raise click.UsageError(
-            f"Name the column to predict with --target. {table.origin} has {listing(names, 20)}."
-        )
+        raise click.UsageError(f"Name the column to predict with --target. {table.origin} has {listing(names, 20)}.")
     if len(given["target"]) == 1 and given["target"][0] in names:  # one name, even if it has a comma
         return table, replace(request, target=given["target"])
     return table, request

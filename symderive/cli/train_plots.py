@@ -47,9 +47,7 @@ def draw(study: Study) -> Figure:
     figure = Figure(figsize=(max(size * columns, 7), 0.5 + 0.8 * size * rows), layout="constrained")
     for position, panel in enumerate(panels, start=1):
         panel(figure.add_subplot(rows, columns, position))
-    figure.suptitle(
-        _label(f"{study.fit.model.title or 'The model'}, fitted to {study.origin}", 90), wrap=True
-    )
+    figure.suptitle(_label(f"{study.fit.model.title or 'The model'}, fitted to {study.origin}", 90), wrap=True)
     return figure
 
 
@@ -87,9 +85,7 @@ def _some(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def _loss_curve(fit: Fit, axes: Axes) -> None:
     axes.plot(fit.history, marker="." if len(fit.history) < 50 else "")
-    axes.set(
-        title="Loss curve", xlabel="epoch" if fit.optimizer in ("gd", "adam") else "step", ylabel="objective"
-    )
+    axes.set(title="Loss curve", xlabel="epoch" if fit.optimizer in ("gd", "adam") else "step", ylabel="objective")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     _log_if_wide(axes, fit.history)
 
@@ -98,9 +94,7 @@ def _comparison(study: Study, axes: Axes) -> None:
     candidates = study.candidates
     name = "rmse" if study.fit.signature.kernel.structure.least_squares else "loss"
     name = name if name in study.metrics["train"].figures() else "loss"
-    errors = {
-        part: [one.metrics[part].figures()[name] for one in candidates] for part in ("train", "validation")
-    }
+    errors = {part: [one.metrics[part].figures()[name] for one in candidates] for part in ("train", "validation")}
     for part, values in errors.items():
         axes.plot(values, marker=MARKERS[part], color=COLOURS[part], label=part)
     axes.axvline([one.verdict for one in candidates].index("best"), color="grey", linestyle=":", label="best")
@@ -161,9 +155,7 @@ def _regions(study: Study, candidate: Candidate, axes: Axes) -> None:
         axes.scatter([], [], color=colour, label=_label(label))
     for name, part in _samples(study):
         first, second = part.inputs.numbers
-        axes.scatter(
-            first, second, _dot(study), colours[part.truth.codes], marker=MARKERS[name], linewidths=0
-        )
+        axes.scatter(first, second, _dot(study), colours[part.truth.codes], marker=MARKERS[name], linewidths=0)
         if len(study.parts) > 1:
             axes.scatter([], [], 16, "grey", marker=MARKERS[name], label=name)
     _describe(axes, study, candidate, "Decision regions", fit.feature_map.numbers[1])
@@ -188,9 +180,7 @@ def _confusion(study: Study, axes: Axes) -> None:
     axes.imshow(counts, "Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts):
         colour = "white" if count > counts.max() / 2 else "black"
-        axes.text(
-            column, row, str(count), color=colour, ha="center", va="center", size=min(11, 90 / len(names))
-        )
+        axes.text(column, row, str(count), color=colour, ha="center", va="center", size=min(11, 90 / len(names)))
     axes.set_xticks(range(len(names)), names, rotation=60 if sum(map(len, names)) > 30 else 0)
     axes.set_yticks(range(len(names)), names)
     axes.set(title=f"Confusion matrix of the {part} rows", xlabel="predicted", ylabel="true")

@@ -83,9 +83,7 @@ def _coefficients(study: Study) -> Lines:
     if len(layers) == 1 and not fit.signature.kernel.structure.hidden:
         (layer,) = layers
         names, weights = fit.features, np.moveaxis(rest.pop(layer.weight.name), layer.axis, 0)
-        outputs = (
-            [layer.weight.name] if weights.ndim == 1 else _entries(fit, layer.weight.shape[1 - layer.axis])
-        )
+        outputs = [layer.weight.name] if weights.ndim == 1 else _entries(fit, layer.weight.shape[1 - layer.axis])
         weights = weights.reshape(len(names), len(outputs))
         if layer.bias:
             names, weights = (
@@ -147,9 +145,7 @@ def _loss_curve(study: Study) -> Lines:
     width = CURVE_WIDTH if len(history) > CURVE_WIDTH else CURVE_WIDTH // len(history) * len(history)
     values = history[np.arange(width) * len(history) // width]
     values[-1] = history[-1]
-    eighths = 1 + np.rint((values - values.min()) / (np.ptp(values) or 1) * (8 * CURVE_HEIGHT - 1)).astype(
-        int
-    )
+    eighths = 1 + np.rint((values - values.min()) / (np.ptp(values) or 1) * (8 * CURVE_HEIGHT - 1)).astype(int)
     labels = [_number(values.max()), *[""] * (CURVE_HEIGHT - 2), _number(values.min())]
     for level, label in zip(reversed(range(CURVE_HEIGHT)), labels, strict=True):
         bars = "".join(" ▁▂▃▄▅▆▇█"[height] for height in np.clip(eighths - 8 * level, 0, 8))

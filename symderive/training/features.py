@@ -11,7 +11,7 @@ from symderive.calculus.structure import Layer
 from symderive.errors import DataError
 from symderive.training.basis import Basis, Exact, count_terms
 from symderive.training.tables.labels import match_labels
-from symderive.training.tables.table import Floats, Indices, Mask, Table
+from symderive.training.tables.table import Column, Floats, Indices, Mask, Table
 
 HIGHEST_DEGREE = 50
 # How far powers and categories may enlarge a table.
@@ -76,6 +76,10 @@ class FeatureMap:
     def read(self, table: Table) -> Inputs:
         """Find the columns by name."""
         columns = table.find(self.columns)
+        meant: dict[Column, str] = {}
+        for column, name in zip(columns, self.columns, strict=True):
+            if meant.setdefault(column, name) != name:
+                raise DataError(f"{table.origin} needs both columns {meant[column]!r} and {name!r}, and has one")
         numbers, labels = columns[: len(self.numbers)], columns[len(self.numbers) :]
         levels = [match_labels(c.text(), one.levels) for c, one in zip(labels, self.categories, strict=True)]
         return Inputs(len(table), [column.numbers for column in numbers], levels)
@@ -123,11 +127,7 @@ def _rounded(exact: Exact) -> Floats:
 
 def check_size(rows: int, numbers: int, categories: Sequence[Category], degree: int) -> None:
     """Refuse a feature map that would exhaust memory, before any of it is made."""
-    if (
-        isinstance(degree, bool)
-        or not isinstance(degree, int | np.integer)
-        or not 0 <= degree <= HIGHEST_DEGREE
-    ):
+    if isinstance(degree, bool) or not isinstance(degree, int | np.integer) or not 0 <= degree <= HIGHEST_DEGREE:
         raise DataError(f"the degree must be a whole number from 0 to {HIGHEST_DEGREE}, not {degree!r}")
     room = max(min(MOST_FEATURES, MOST_CELLS // max(rows, 1)), 2 * (numbers + len(categories)))
     limit = f"more than the {room:,} that memory allows for {rows:,} rows"

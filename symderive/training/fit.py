@@ -94,10 +94,10 @@ class Fit:
         return np.concatenate(list(map_blocks(block, inputs.rows, 8 * len(self.feature_map))))
 
     def choose(self, outputs: Floats) -> Indices:
-        """A classifier's choice among the classes."""
-        if self.signature.two_valued:
-            return (outputs > self.signature.threshold).astype(np.intp)
-        return outputs.argmax(axis=1)
+        """A classifier's choice among the classes or, where each entry is a choice of its own, for each entry."""
+        if outputs.ndim == 2 and self.target.classes:
+            return outputs.argmax(axis=1)
+        return (outputs > self.signature.threshold).astype(np.intp)
 
     @staticmethod
     def by_class(probabilities: Floats) -> Floats:
@@ -118,24 +118,18 @@ class Fit:
         if is_number or column.text().missing()[row]:
             return f"column {column.name!r} has no value in {table.place(row)}."
         label = column.text()[row].strip()[:60]
-        return (
-            f"column {column.name!r} has {label!r} in {table.place(row)}, a category that training never saw."
-        )
+        return f"column {column.name!r} has {label!r} in {table.place(row)}, a category that training never saw."
 
     def _outputs_for(self, X: Any) -> Floats:
         features = self.feature_map
         if has_names(X):
             table = Table.of(X)
         elif features.categories:
-            raise DataError(
-                f"this fit has categories, so X must name its columns: {listing(features.columns)}"
-            )
+            raise DataError(f"this fit has categories, so X must name its columns: {listing(features.columns)}")
         else:
             X = as_matrix(X)
             if X.shape[1] != len(features.numbers):
-                raise DataError(
-                    f"X has {X.shape[1]} columns, but the fit was trained on {len(features.numbers)}"
-                )
+                raise DataError(f"X has {X.shape[1]} columns, but the fit was trained on {len(features.numbers)}")
             if features.basis.is_raw and self.degree == 1:
                 return self.signature.outputs(self.basis_params, X)
             table = Table.of(dict(zip(features.numbers, X.T, strict=True)))

@@ -50,10 +50,7 @@ def train(
     options = Options(l2, standardize, optimizer, lr, epochs, batch_size, momentum, seed)
     encoded = encode_array(signature, y, positive)
     degree = 1 if degree is None else degree
-    if has_names(X):
-        features = _features_of_frame(signature, Table.of(X), degree, options)
-    else:
-        features = _features_of_array(signature, as_matrix(X), degree, options)
+    features = _features_of(signature, X, degree, options)
     if len(features.X) != len(encoded.y):
         raise DataError(f"X has {len(features.X):,} rows, but y has {len(encoded.y):,}")
     return fit_features(signature, features, encoded, options)
@@ -76,16 +73,22 @@ class Features:
         return self.map.basis.rounding(self.X.T, self.numbers).T
 
 
-def _features_of_array(signature: Signature, X: NDArray[Any], degree: int, options: Options) -> Features:
-    names = ("x",) if X.shape[1] == 1 else tuple([f"x{j}" for j in range(X.shape[1])])
+def _features_of(signature: Signature, X: Any, degree: int, options: Options) -> Features:
+    """Numbers with no powers to take are used where they lie."""
+    if has_names(X):
+        if degree != 1 or {dtype.kind for dtype in getattr(X, "dtypes", ())} != {"f"}:
+            return _features_of_table(signature, Table.of(X), degree, options)
+        names, X = tuple(map(str, X.columns)), as_matrix(X)
+    else:
+        X = as_matrix(X)
+        names = ("x",) if X.shape[1] == 1 else tuple([f"x{j}" for j in range(X.shape[1])])
     if degree == 1 or not X.size:
         return Features(FeatureMap(names, (), Basis.raw(len(names), 1)), X)
     check_size(len(X), len(names), (), degree)
-    columns = dict(zip(names, X.T.astype(np.float64), strict=True))
-    return _features_of_frame(signature, Table.of(columns), degree, options)
+    return _features_of_table(signature, Table.of(dict(zip(names, X.T, strict=True))), degree, options)
 
 
-def _features_of_frame(signature: Signature, table: Table, degree: int, options: Options) -> Features:
+def _features_of_table(signature: Signature, table: Table, degree: int, options: Options) -> Features:
     selection = select(table, Request(features=tuple(column.name for column in table.columns)), labels=False)
     if len(selection.rows) < len(table):
         row = np.setdiff1d(np.arange(len(table)), selection.rows)[0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symderive.codegen.blocks import split_rows
+from symderive.codegen.blocks import map_blocks
 from symderive.training.features import Inputs
 from symderive.training.fit import Fit
 from symderive.training.tables.table import Floats, Indices
@@ -29,11 +29,13 @@ class Metrics:
 def measure(fit: Fit, inputs: Inputs, truth: Encoded) -> Metrics:
     """The rows have every value, and there is at least one."""
     signature, rows = fit.signature, inputs.rows
-    loss = 0.0
-    for block in split_rows(rows, len(fit.feature_map)):
+
+    def share_of_loss(block: slice) -> float:
         X = fit.feature_map.matrix(inputs.take(block))
         mean = signature.mean_loss(fit.basis_params, X, truth.y[block]) if np.isfinite(X).all() else np.inf
-        loss += mean * len(X) / rows
+        return mean * len(X) / rows
+
+    loss = sum(map_blocks(share_of_loss, rows, 8 * len(fit.feature_map)))
     if signature.classifies:
         chosen = fit.choose(fit.outputs(inputs))
         if truth.codes is None:  # each entry is a choice of its own

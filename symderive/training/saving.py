@@ -162,24 +162,16 @@ def _fit(saved: dict[str, Any]) -> Fit:
     sizes = signature.sizes(len(feature_map), target.length)
     shapes = {param.name: tuple(sizes[size] for size in param.shape) for param in signature.model.params}
     basis_params = _arrays(saved["basis_params"], shapes)
-    _require(
-        all(np.isfinite(value).all() for value in basis_params.values()), "a parameter is missing a value"
-    )
+    _require(all(np.isfinite(value).all() for value in basis_params.values()), "a parameter is missing a value")
     training = saved["training"] | {"notes": tuple(saved["training"]["notes"])}
-    return Fit(
-        signature.model, feature_map, target, _arrays(saved["params"], shapes), basis_params, **training
-    )
+    return Fit(signature.model, feature_map, target, _arrays(saved["params"], shapes), basis_params, **training)
 
 
 def _feature_map(saved: dict[str, Any]) -> FeatureMap:
-    names, centres, scales = (
-        [number[key] for number in saved["numbers"]] for key in ("name", "centre", "scale")
-    )
+    names, centres, scales = ([number[key] for number in saved["numbers"]] for key in ("name", "centre", "scale"))
     _require(0 <= saved["degree"] <= HIGHEST_DEGREE, f"the degree must be from 0 to {HIGHEST_DEGREE}")
     _require(all(scale > 0 for scale in scales), "each scale must be above 0")
-    categories = tuple(
-        Category(one["name"], tuple(one["levels"]), one["has_baseline"]) for one in saved["categories"]
-    )
+    categories = tuple(Category(one["name"], tuple(one["levels"]), one["has_baseline"]) for one in saved["categories"])
     _require(all(_distinct(one.levels) for one in categories), "each category needs levels that differ")
     basis = Basis(saved["degree"], tuple(map(float, centres)), tuple(map(float, scales)))
     feature_map = FeatureMap(tuple(names), categories, basis)
@@ -195,13 +187,11 @@ def _target(signature: Signature, saved: dict[str, Any]) -> Target:
     _require(_distinct(target.columns), "the target needs columns that differ")
     _require(signature.target.shape or columns == 1, "the model's target is one column")
     if signature.takes_labels(columns):
-        fitting = classes == 2 if signature.two_valued else classes >= 2
+        fitting = classes >= 2 if signature.target.shape else classes == 2
     else:
         fitting = classes == (columns if signature.domain.sums_to_one else 0)
     _require(fitting and len(target.spellings) == classes, "the classes do not suit the model's target")
-    _require(
-        not classes or (_distinct(target.classes) and _distinct(target.spellings)), "two classes are alike"
-    )
+    _require(not classes or (_distinct(target.classes) and _distinct(target.spellings)), "two classes are alike")
     return target
 
 
@@ -219,8 +209,4 @@ def _arrays(saved: dict[str, Any], shapes: Mapping[str, tuple[int, ...]]) -> dic
 def _has_shape(value: Any, shape: tuple[int, ...]) -> bool:
     if not shape:
         return value is None or _is(value, float)
-    return (
-        isinstance(value, list)
-        and len(value) == shape[0]
-        and all(_has_shape(part, shape[1:]) for part in value)
-    )
+    return isinstance(value, list) and len(value) == shape[0] and all(_has_shape(part, shape[1:]) for part in value)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from symderive.calculus.sweep import downstream
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DataError, ModelError
 from symderive.language.model import Domain, Model, Quantity
 from symderive.training.tables.table import Floats
 
+NO_OUTPUT = "This model predicts nothing. To predict, give it a line that defines yhat without the target."
 _PROBES = 48
 
 
@@ -35,12 +37,13 @@ class Signature:
 
     def takes_labels(self, columns: int) -> bool:
         """Whether a target of this many columns holds the names of classes."""
-        return columns == 1 and (self.domain.sums_to_one or (self.two_valued and not self.target.shape))
+        return columns == 1 and (self.domain.sums_to_one or self.two_valued)
 
-    @property
+    @cached_property
     def output(self) -> Quantity | None:
-        """What the model predicts: `yhat`, or else the score."""
-        return self.model.prediction or self.kernel.structure.score
+        """What the model predicts: `yhat`, or else the score. A new row has no target for it to depend on."""
+        output = self.model.prediction or self.kernel.structure.score
+        return None if output in downstream(self.kernel.structure.graph, [self.target]) else output
 
     @property
     def classifies(self) -> bool:
@@ -61,8 +64,7 @@ class Signature:
             for name in quantity.shape:
                 if fixed.setdefault(name, length) != length:
                     raise DataError(
-                        f"the model needs {quantity.name} to have {fixed[name]} entries, "
-                        f"but the data gives it {length}"
+                        f"the model needs {quantity.name} to have {fixed[name]} entries, but the data gives it {length}"
                     )
         sizes = {**self.model.sizes, **fixed}
         for name in self.model.size_names:
@@ -73,9 +75,11 @@ class Signature:
     def outputs(self, params: Mapping[str, Floats], X: Any) -> Floats:
         """The output for each row. One that overflows is infinite."""
         if self.output is None:
-            raise ModelError("this model predicts nothing. Give it a line that defines yhat.")
+            raise ModelError(NO_OUTPUT)
         with np.errstate(all="ignore"):
-            return self.kernel.predict(**params, **{self.input.name: X})
+            outputs = self.kernel.predict(**params, **{self.input.name: X})
+        # A baseline that ignores its input gives one output for all the rows.
+        return outputs if np.ndim(outputs) > len(self.output.shape) else np.repeat([outputs], len(X), axis=0)
 
     def mean_loss(self, params: Mapping[str, Floats], X: Any, y: Any) -> float:
         with np.errstate(all="ignore"):
@@ -133,9 +137,7 @@ def signature_of(model: Model) -> Signature:
     inputs, targets = model.inputs, model.targets
     needs = "training needs one input vector, such as x: Input[D], and one target, such as y: Real"
     if len(inputs) != 1 or len(inputs[0].shape) != 1:
-        found = (
-            f"{len(inputs)} inputs" if len(inputs) != 1 else f"an input {inputs[0].name} that is no vector"
-        )
+        found = f"{len(inputs)} inputs" if len(inputs) != 1 else f"an input {inputs[0].name} that is no vector"
         raise ModelError(f"{needs}; this model has {found}")
     if len(targets) != 1 or len(targets[0].shape) > 1 or targets[0].domain is None:
         found = f"{len(targets)} targets" if len(targets) != 1 else "a matrix for a target"

@@ -13,7 +13,7 @@ from symderive.training.features import Inputs, check_size
 from symderive.training.fit import Fit
 from symderive.training.fitting import Columns, fit_features
 from symderive.training.metrics import Metrics, measure
-from symderive.training.signature import Signature, signature_of
+from symderive.training.signature import NO_OUTPUT, Signature, signature_of
 from symderive.training.solving import Options
 from symderive.training.splits import Shares, split
 from symderive.training.tables.selection import Request, Selection, select
@@ -97,6 +97,8 @@ def run_study(model: Model, table: Table, plan: Plan, watcher: Watcher | None = 
     selection, truth = prepare(signature, table, plan.request, plan.positive)
     places = split(len(selection.rows), plan.shares, plan.options.seed, truth.codes)
     notes = [*selection.notes, *_rare_classes(truth, places)]
+    if signature.output is None:
+        notes.append(NO_OUTPUT)
 
     columns = Columns.learn(signature, selection, selection.rows[places["train"]])
     check_size(len(places["train"]), len(columns.numbers), columns.categories, max(plan.degrees))
@@ -104,9 +106,7 @@ def run_study(model: Model, table: Table, plan: Plan, watcher: Watcher | None = 
     parts = {}
     for name, rows in places.items():
         if unseen := np.count_nonzero(~usable[rows]):
-            notes.append(
-                f"Could not score {counted(int(unseen), f'{name} row')}: training never saw the category."
-            )
+            notes.append(f"Could not score {counted(int(unseen), f'{name} row')}: training never saw the category.")
         if len(scored := rows[usable[rows]]):
             parts[name] = Part(columns.inputs.take(selection.rows[scored]), truth.take(scored))
     if len(plan) > 1 and "validation" not in parts:
@@ -129,9 +129,7 @@ def _rare_classes(truth: Encoded, places: Mapping[str, Indices]) -> list[str]:
     if truth.codes is None:
         return []
     names = truth.target.spellings
-    counts = np.array(
-        [np.bincount(truth.codes[rows], minlength=len(names)) for rows in places.values() if len(rows)]
-    )
+    counts = np.array([np.bincount(truth.codes[rows], minlength=len(names)) for rows in places.values() if len(rows)])
     rare = np.flatnonzero(counts.any(axis=0) & ~counts.all(axis=0))
     named = listing(f"{names[i]!r} ({counted(int(counts[:, i].sum()), 'row')})" for i in rare)
     return [f"Too rare to be in every part of the split: {named}. Training has every class."] if named else []
@@ -149,9 +147,7 @@ def _candidates(
             # Unstandardised, the basis depends on whether there is a penalty.
             if features is None or not options.standardize:
                 features = columns.features(signature, training.inputs, degree, options)
-            fit = fit_features(
-                signature, features, training.truth, options, watcher and partial(watcher, place)
-            )
+            fit = fit_features(signature, features, training.truth, options, watcher and partial(watcher, place))
             yield Candidate(fit, {name: measure(fit, part.inputs, part.truth) for name, part in seen.items()})
             place += 1
 
@@ -172,7 +168,7 @@ def _judged(candidates: list[Candidate]) -> list[Candidate]:
 
 
 def _verdict(candidate: Candidate, best: Candidate, good: list[Candidate]) -> str:
-    """One that lies between good candidates is only unlucky. One that has no order with them goes by its fit."""
+    """One between good candidates is only unlucky. One in no order with them goes by its training loss."""
     simpler = any(candidate.no_richer_than(other) for other in good)
     richer = any(other.no_richer_than(candidate) for other in good)
     if simpler and richer:

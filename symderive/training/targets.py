@@ -46,9 +46,7 @@ class Encoded:
     notes: tuple[str, ...] = ()
 
     def take(self, rows: Indices) -> "Encoded":
-        return Encoded(
-            self.target, self.y[rows], None if self.codes is None else self.codes[rows], self.notes
-        )
+        return Encoded(self.target, self.y[rows], None if self.codes is None else self.codes[rows], self.notes)
 
 
 def encode_columns(
@@ -67,9 +65,7 @@ def encode_columns(
     text, notes = merge_spellings(column, rows)
     classes: tuple[Label, ...] = text.spellings
     # 007 is a name, and so is a code with more digits than a float holds.
-    if np.isfinite(column.numbers[rows]).all() and not any(
-        re.match(r"0\d|\d{16}", s) for s in text.spellings
-    ):
+    if np.isfinite(column.numbers[rows]).all() and not any(re.match(r"0\d|\d{16}", s) for s in text.spellings):
         classes, text = _numbered_classes(column.numbers[rows], text)
     return _classes(signature, Target(names, classes, text.spellings), text.codes, positive, place, notes)
 
@@ -97,9 +93,7 @@ def encode_array(signature: Signature, y: Any, positive: Label | None) -> Encode
 
     if not signature.takes_labels(y.shape[1]):
         try:
-            values = y.astype(
-                np.float64, casting="same_kind" if y.dtype.kind == "c" else "unsafe", copy=False
-            )
+            values = y.astype(np.float64, casting="same_kind" if y.dtype.kind == "c" else "unsafe", copy=False)
         except (TypeError, ValueError) as error:
             raise DataError(f"this model's target is a real number, but y holds others: {error}") from error
         return _numbers(signature, names, values, positive, place, by_position=given is None)
@@ -145,10 +139,12 @@ def _classes(
     _check_classes(signature, target, codes, place)
     if positive is not None and _place_of(positive, target) == 0:
         target, codes = Target(target.columns, target.classes[::-1], target.spellings[::-1]), 1 - codes
-    if signature.two_valued:
-        y: NDArray[Any] = np.array(signature.domain.values, np.float64).take(codes)
-    else:
-        y = codes if signature.domain.values else np.eye(len(target.classes))[codes]
+    values = np.array(signature.domain.values or (0, 1), np.float64)
+    y: NDArray[Any] = codes  # as the kernel takes a one-hot target
+    if not signature.target.shape:
+        y = values.take(codes)
+    elif not (signature.domain.sums_to_one and signature.domain.values):
+        y = np.where(codes[:, None] == np.arange(len(target.classes)), values[1], values[0])
     return Encoded(target, y, codes, tuple(notes))
 
 
@@ -160,7 +156,7 @@ def _check_classes(signature: Signature, target: Target, codes: Indices, place: 
         return
     fractions = [i for i, label in enumerate(target.classes) if isinstance(label, float) and label % 1]
     measured = count > 20 and bool(fractions)
-    if signature.two_valued:
+    if not signature.target.shape:
         usual = np.argsort(-np.bincount(codes), kind="stable")[:2]
         row = int(np.argmin(np.isin(codes, usual)))
         raise DataError(
@@ -185,9 +181,7 @@ def _place_of(positive: Label, target: Target) -> int:
     for names in (target.spellings, [str(label) for label in target.classes]):
         if (found := match_labels(Text.of([str(positive).removeprefix("+") or "+"]), names)[0]) >= 0:
             return int(found)
-    raise DataError(
-        f"--positive {positive} is not one of the classes, {listing(map(repr, target.spellings))}"
-    )
+    raise DataError(f"--positive {positive} is not one of the classes, {listing(map(repr, target.spellings))}")
 
 
 def _numbers(

@@ -42,9 +42,7 @@ def test_a_new_process_gives_each_built_in_its_own_predictions(tmp_path):
 
 
 def test_columns_are_matched_by_name(saved):
-    params = trained("logistic", as_csv(body_mass=A, b=B, y=np.array(["no", "yes"])[Y]), f"-o {saved}")[
-        "params"
-    ]
+    params = trained("logistic", as_csv(body_mass=A, b=B, y=np.array(["no", "yes"])[Y]), f"-o {saved}")["params"]
     columns, notes = predicted(saved, as_csv(B=B, other=["x"] * 80, **{"Body Mass": A}))
     p = 1 / (1 + np.exp(-np.column_stack([A, B]) @ params["w"] - params["b"]))
     assert list(columns) == ["prediction", "p_no", "p_yes"]
@@ -55,6 +53,12 @@ def test_columns_are_matched_by_name(saved):
     result = run("predict", saved, "-", table=as_csv(b=B))
     assert result.exit_code == 2
     assert "no column 'body_mass'" in result.stderr
+
+
+def test_one_column_never_stands_for_two(saved):
+    trained("linear", as_csv(t=A, T=B, x1_1=A * B, y=Y), f"-o {saved}")
+    assert "both columns 't' and 'T'" in run("predict", saved, "-", table="t,x1_1\n1,2\n").stderr
+    assert "no column 'x1_1'" in run("predict", saved, "-", table="t,T,x11\n1,2,3\n").stderr
 
 
 def test_a_row_that_cannot_be_scored_is_empty_and_noted(saved):

@@ -35,9 +35,7 @@ def test_five_epochs_of_descent_are_the_textbook_update():
 
 def test_unstandardised_descent_acts_on_the_raw_monomials():
     x = A + 3
-    result = trained(
-        "linear", as_csv(x=x, y=B), "--degree 2 --lr 0.001 --epochs 1 --no-standardize --split none"
-    )
+    result = trained("linear", as_csv(x=x, y=B), "--degree 2 --lr 0.001 --epochs 1 --no-standardize --split none")
     np.testing.assert_allclose(result["params"]["w"], [0.001 * np.mean(B * x), 0.001 * np.mean(B * x**2)])
 
 

@@ -32,9 +32,7 @@ def test_the_panels_suit_the_run(model, data, features, titles):
 def test_each_degree_has_its_curve_beside_the_errors():
     study, (line, cubic, errors) = drawn("linear", "curve", degrees=(1, 3))
     x, y = cubic.lines[0].get_data()
-    np.testing.assert_allclose(
-        y, np.polyval([*study.fit.params["w"][::-1], study.fit.params["b"]], x), atol=1e-12
-    )
+    np.testing.assert_allclose(y, np.polyval([*study.fit.params["w"][::-1], study.fit.params["b"]], x), atol=1e-12)
     assert (line.get_title(), cubic.get_title()) == ("degree 1: underfits", "degree 3: best")
     assert [curve.get_label() for curve in errors.lines] == ["train", "validation", "best"]
 
@@ -51,6 +49,4 @@ def test_names_are_drawn_as_text(tmp_path):
     table = as_csv(**{r"$\oops{$": a, "樹": b}, y=np.array(["_no", "$5 or $6"])[y])
     result = run("train", "logistic", "-", "--target", "y", "--plot", tmp_path / "plot.svg", table=table)
     assert result.exit_code == 0
-    assert all(
-        text in (tmp_path / "plot.svg").read_text("utf-8") for text in (r"$\oops{$", "_no", "$5 or $6")
-    )
+    assert all(text in (tmp_path / "plot.svg").read_text("utf-8") for text in (r"$\oops{$", "_no", "$5 or $6"))

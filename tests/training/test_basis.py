@@ -17,17 +17,13 @@ def test_monomials_come_lowest_degree_first():
 def test_expansion_agrees_exactly_with_sympy(centres):
     basis = Basis(3, centres, (0.5, 4.0, 1.0))
     xs = sympy.symbols("a b c")
-    ts = [
-        (x - sympy.Rational(c)) / sympy.Rational(s) for x, c, s in zip(xs, centres, basis.scales, strict=True)
-    ]
+    ts = [(x - sympy.Rational(c)) / sympy.Rational(s) for x, c, s in zip(xs, centres, basis.scales, strict=True)]
     weights = np.array([Fraction(w) for w in np.random.default_rng(0).normal(size=len(basis.terms))])
     fitted = sum(w * sympy.prod(ts[j] for j in term) for w, term in zip(weights, basis.terms, strict=True))
     polynomial = sympy.Poly(fitted, *xs)
 
     raw, constant = basis.expand(weights)
-    assert raw.tolist() == [
-        polynomial.coeff_monomial(sympy.prod(xs[j] for j in term)) for term in basis.terms
-    ]
+    assert raw.tolist() == [polynomial.coeff_monomial(sympy.prod(xs[j] for j in term)) for term in basis.terms]
     assert constant.item() == polynomial.coeff_monomial(1)
 
 

@@ -57,9 +57,7 @@ def test_a_model_without_a_bias_keeps_passing_through_zero():
 def test_raw_coefficients_of_a_hidden_layer_give_the_same_network():
     fit = symderive.train(symderive.load("mlp", settings={"H": 3}), X + 4, Y, degree=2, l2=0.01)
     raw = PolynomialFeatures(2, include_bias=False).fit_transform(X + 4)
-    np.testing.assert_allclose(
-        symderive.compile(fit.model).predict(**fit.params, x=raw), fit.probabilities(X + 4)
-    )
+    np.testing.assert_allclose(symderive.compile(fit.model).predict(**fit.params, x=raw), fit.probabilities(X + 4))
 
 
 @pytest.mark.parametrize(
@@ -120,6 +118,24 @@ def test_classes_may_come_as_labels_or_as_rows_of_a_matrix():
         labels, matrix = (symderive.train(model, X, y) for y in (Y, np.eye(2)[Y]))
         assert labels.objective == pytest.approx(matrix.objective, rel=1e-12)
         assert labels.predict(X).tolist() == matrix.predict(X).tolist()
+
+
+def test_one_column_of_classes_trains_each_against_the_rest():
+    text = "x: Input[D]\ny: Sign[K]\nW: Param[K, D]\nb: Param[K]\nz = W @ x + b\nloss = sum(softplus(-y*z))"
+    labels = np.array(["a", "b", "c"])[Y + (np.arange(80) % 3 == 0)]
+    fit = symderive.train(symderive.parse(text), X, labels)
+    peers = [LogisticRegression(C=1e12, tol=1e-12).fit(X, labels == label) for label in "abc"]
+    scores = np.column_stack([peer.decision_function(X) for peer in peers])
+    np.testing.assert_allclose(X @ fit.params["W"].T + fit.params["b"], scores, atol=1e-5)
+    assert fit.predict(X).tolist() == ["abc"[k] for k in scores.argmax(axis=1)]
+
+
+def test_a_baseline_predicts_for_every_row_and_a_residual_for_none():
+    baseline = symderive.parse("x: Input[D]\ny: Real\nb: Param\nyhat = b\nloss = (yhat - y)**2")
+    np.testing.assert_allclose(symderive.train(baseline, X, Y).predict(X[:3]), [Y.mean()] * 3, strict=True)
+    residual = symderive.train(symderive.parse(AFFINE + "y: Real\nyhat = z - y\nloss = yhat**2"), X, Y)
+    with pytest.raises(ModelError, match="predicts nothing"):
+        residual.predict(X)
 
 
 def test_named_columns_may_hold_categories():

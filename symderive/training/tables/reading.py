@@ -8,15 +8,16 @@ import tempfile
 from collections.abc import Collection
 from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import duckdb
 import numpy as np
 
 from symderive.errors import DataError
 from symderive.training.tables.layout import AMBIGUOUS, Layout, find_layout, grouped, rows_of, thousands
-from symderive.training.tables.table import MISSING_NUMBER, Column, Indices, Table, Text, counted, name_key
+from symderive.training.tables.table import MISSING_NUMBER, Column, Floats, Indices, Table, Text, counted, name_key
 
+_QUERY_WIDTH = 100
 _NOT_TEXT = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip"}
 
 
@@ -51,6 +52,8 @@ def read_table(
     except (OSError, duckdb.Error) as error:
         cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise DataError(f"cannot read {origin}: {cause}") from error
+    except RuntimeError as error:
+        raise KeyboardInterrupt if "interrupted" in str(error) else error from None  # DuckDB's form of Ctrl-C
     if not len(lines):
         raise DataError(f"{origin} has a header but no rows")
     # A separator at the end of every line makes a column with neither a name nor a value.
@@ -134,27 +137,31 @@ def _columns(
     database: duckdb.DuckDBPyConnection, layout: Layout, decimal: str | None, as_text: set[str]
 ) -> list[Column]:
     """Most columns are plain numbers, and are cast once. Only the others get a second look."""
+    names = {f"c{i}": name for i, name in enumerate(layout.names)}
     # Semicolons are the separator of those who write decimal commas.
-    marks = [decimal or mark or ("" if layout.separator == ";" else None) for mark in layout.marks]
-    plain = ", ".join(f"{_plain_number(f'c{i}', mark)} AS c{i}" for i, mark in enumerate(marks))
-    columns = []
-    for (cell, numbers), name, mark in zip(
-        database.execute(f"SELECT {plain} FROM cells").fetchnumpy().items(), layout.names, marks, strict=True
-    ):
-        if _has_gaps(numbers):
-            numbers = _fetch(database, _any_number(cell, mark))
-        text = None
-        if _has_gaps(numbers) or name_key(name) in as_text:
-            text = Text.of(_fetch(database, f"coalesce({cell}, '')").tolist())
-        columns.append(Column(name, np.ma.filled(numbers, np.nan), text))
-    return columns
+    unknown = "" if layout.separator == ";" else None
+    marks = {cell: decimal or mark or unknown for cell, mark in zip(names, layout.marks, strict=True)}
+    numbers = _fetch(database, {cell: _plain_number(cell, marks[cell]) for cell in names})
+    numbers |= _fetch(database, {cell: _any_number(cell, marks[cell]) for cell in names if _has_gaps(numbers[cell])})
+    written = [cell for cell in names if _has_gaps(numbers[cell]) or name_key(names[cell]) in as_text]
+    texts = {
+        cell: Text.of(cells.tolist())
+        for cell, cells in _fetch(database, {cell: f"coalesce({cell}, '')" for cell in written}).items()
+    }
+    return [Column(name, np.ma.filled(numbers[cell], np.nan), texts.get(cell)) for cell, name in names.items()]
 
 
-def _fetch(database: duckdb.DuckDBPyConnection, expression: str) -> np.ndarray:
-    return np.asanyarray(database.execute(f"SELECT {expression} AS value FROM cells").fetchnumpy()["value"])
+def _fetch(database: duckdb.DuckDBPyConnection, expressions: dict[str, str]) -> dict[str, Any]:
+    """An array for each expression. The time to plan a query grows as the square of its width."""
+    terms, arrays = [f"{expression} AS {name}" for name, expression in expressions.items()], {}
+    for start in range(0, len(terms), _QUERY_WIDTH):
+        arrays.update(
+            database.execute(f"SELECT {', '.join(terms[start : start + _QUERY_WIDTH])} FROM cells").fetchnumpy()
+        )
+    return arrays
 
 
-def _has_gaps(numbers: np.ndarray) -> bool:
+def _has_gaps(numbers: Floats) -> bool:
     return bool(np.ma.is_masked(numbers) or np.isinf(numbers).any())
 
 
@@ -171,9 +178,7 @@ def _any_number(cell: str, mark: str | None) -> str:
     bare = f"replace(trim({cell}), '−', '-')"
     if mark:
         digits = f"regexp_replace({bare}, {_quoted(thousands(mark))}, '', 'g')"
-        special = (
-            f"WHEN regexp_full_match({bare}, {_quoted(grouped(mark))}) THEN {_plain_number(digits, mark)}"
-        )
+        special = f"WHEN regexp_full_match({bare}, {_quoted(grouped(mark))}) THEN {_plain_number(digits, mark)}"
     else:
         special = f"WHEN regexp_full_match({bare}, '{AMBIGUOUS}') THEN NULL"
     return f"""coalesce({_plain_number(cell, mark)}, CASE

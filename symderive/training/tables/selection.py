@@ -179,7 +179,5 @@ def _complete_rows(table: Table, rows: Mask, gaps: dict[Column, Mask], notes: li
     if not complete.any():
         raise DataError(f"no row of {table.origin} has every value that is used. Missing: {where or 'all'}.")
     if counts:
-        notes.append(
-            f"Dropped {counted(int(rows.sum() - complete.sum()), 'row')} with missing values: {where}."
-        )
+        notes.append(f"Dropped {counted(int(rows.sum() - complete.sum()), 'row')} with missing values: {where}.")
     return np.flatnonzero(complete)

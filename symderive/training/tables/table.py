@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def fold(text: str) -> str:
 
 def name_key(name: str) -> str:
     """What the spellings of one column name share: `Body Mass`, `body_mass` and `bodyMass`."""
-    return re.sub(r"(?<=\w)[ _-]+(?=\w)", "", fold(name))
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=\w)|(?<=\d)[ _-]+(?=[^\W\d_])", "", fold(name))
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -90,8 +91,7 @@ class Column:
         if array.ndim != 1:
             raise DataError(f"column {name!r} must have one value a row, but its shape is {array.shape}")
         if array.dtype.kind in "iuf":
-            text = Text.of(list(map(str, array.tolist()))) if array.dtype.kind != "f" else None
-            return cls(name, array.astype(np.float64), text)
+            return cls(name, array.astype(np.float64, copy=False))
         text = Text.of(["" if cell is None else str(cell) for cell in array.tolist()])
         return cls(name, np.array([_number(spelling) for spelling in text.spellings])[text.codes], text)
 
@@ -140,13 +140,17 @@ class Table:
 
     def find(self, names: Iterable[str]) -> list[Column]:
         """The columns of these names. Letter case and word breaks count only where they tell two apart."""
+        return [self._one_of(self._by_key.get(name_key(name), []), name) for name in names]
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Column]]:
         by_key: dict[str, list[Column]] = {}
         for column in self.columns:
             by_key.setdefault(name_key(column.name), []).append(column)
-        return [self._one_of(by_key.get(name_key(name), []), name) for name in names]
+        return by_key
 
     def _one_of(self, alike: list[Column], name: str) -> Column:
-        found = [column for column in alike if column.name == tidy(name)] or alike
+        found = [column for column in alike if tidy(column.name) == tidy(name)] or alike
         if len(found) == 1:
             return found[0]
         if found:

@@ -114,9 +114,7 @@ def test_missing_values_are_not_strays(read):
     assert np.isnan(column.numbers[1:7]).all()
 
 
-@pytest.mark.parametrize(
-    "content", ["x\n1.5\n2.5\n", "x\n1,5\n2,5\n", "Lengths\n\nx\n1.5\n2.5", ",x\n0,1.5\n1,2.5\n"]
-)
+@pytest.mark.parametrize("content", ["x\n1.5\n2.5\n", "x\n1,5\n2,5\n", "Lengths\n\nx\n1.5\n2.5", ",x\n0,1.5\n1,2.5\n"])
 def test_a_table_may_have_one_column(read, content):
     assert read(content).find(["x"])[0].numbers.tolist() == [1.5, 2.5]
 
