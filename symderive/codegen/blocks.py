@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import cache
+from functools import cache, reduce
+from operator import add
 from typing import Any, TypeVar
 
 import numpy  # noqa: F401  (threadpoolctl finds only the BLAS that is already loaded)
@@ -36,7 +37,7 @@ class _Blas:
                 for library in self.libraries:
                     library.set_num_threads(1)
             self.holders += 1
-            return min(self.threads, default=os.cpu_count() or 1)
+            return min(self.threads or [os.cpu_count() or 1])
 
     def release(self) -> None:
         with self.lock:
@@ -85,6 +86,13 @@ def map_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> Iterato
             yield from map(work, blocks)
         else:
             yield from _on_threads(work, blocks, threads)
+
+
+def sum_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> T:
+    """The sum of `work(block)` over the blocks, added in row order."""
+    if rows * row_bytes <= BLOCK_BYTES and _blas().holders:
+        return work(slice(0, rows))
+    return reduce(add, map_blocks(work, rows, row_bytes))
 
 
 def _on_threads(work: Callable[[slice], T], blocks: list[slice], threads: int) -> Iterator[T]:

@@ -66,9 +66,7 @@ def solve(
     if options.method == "exact" and not kernel.structure.least_squares:
         raise ModelError("--optimizer exact needs a linear model with a squared error. Use --optimizer auto.")
     if options.method == "exact" and min(X.shape) > WIDEST_EXACT:
-        raise SymderiveError(
-            f"--optimizer exact takes at most {WIDEST_EXACT:,} columns. Use --optimizer auto."
-        )
+        raise SymderiveError(f"--optimizer exact takes at most {WIDEST_EXACT:,} columns. Use --optimizer auto.")
     names = [str(column) for column in range(X.shape[1])] if names is None else names
     progress = progress or _silent
     # A trial step may overflow. It is then refused, and nothing that is not finite is returned.
@@ -127,9 +125,7 @@ def _optimum(
     coordinates = problem.coordinates(objective)
     if coordinates and problem.exact:
         params, remainder, values, converged = least_squares(coordinates, X_remainder, y_remainder)
-        return _Result(
-            objective, params, values, End.CONVERGED if converged else End.STALLED, "exact", remainder
-        )
+        return _Result(objective, params, values, End.CONVERGED if converged else End.STALLED, "exact", remainder)
     history: list[float] = []
 
     def report(value: float) -> None:

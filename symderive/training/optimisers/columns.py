@@ -5,40 +5,44 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symderive.codegen.blocks import map_blocks
+from symderive.codegen.blocks import map_blocks, sum_blocks
 from symderive.errors import DataError
 from symderive.training.optimisers import Array
 
 EPSILON = float(np.finfo(float).eps)
+# A block's product is a whole matrix, which pays only if the block has many rows.
+LONGEST_ROW = 2048
 
 
 @dataclass(frozen=True)
 class Columns:
     mean: Array
     spread: Array  # the standard deviation; exactly 0 for a constant column
-    leverage: Array  # of each row: its share of each column's squares within its block, summed
+    products: Array | None  # XᵀX / N
+    leverage: Array | None  # of each row: its share of each column's squares within its block, summed
 
 
-def survey(X: Array, names: Sequence[str]) -> Columns:
+def survey(X: Array, names: Sequence[str], *, products: bool, leverage: bool) -> Columns:
     """Measure the columns in one pass, and again with care where E[x²] − E[x]² loses digits."""
     N, D = X.shape
-    leverage = np.empty(N, np.float32)
+    shares = np.empty(N, np.float32) if leverage else None
 
     def moments(block: slice) -> Array:
         rows = np.asarray(X[block], float)
-        squares, ones = rows * rows, np.ones(len(rows))
-        energy = ones @ squares
-        leverage[block] = squares @ np.where(energy > 1e-200, 1 / energy, 0)
-        return np.array([ones @ rows, energy])
+        second = rows.T @ rows if products else np.einsum("ij,ij->j", rows, rows)[None]
+        if shares is not None:
+            energy = second.diagonal() if products else second[0]
+            shares[block] = np.square(rows) @ np.where(energy > 1e-200, 1 / energy, 0)
+        return np.concatenate([np.dot(np.ones((1, len(rows))), rows), second])
 
-    mean, square = np.add.reduce(list(map_blocks(moments, N, 16 * D))) / N
+    sums = sum_blocks(moments, N, min(16 * D, LONGEST_ROW) if products else 16 * D) / N
+    mean, square = sums[0], sums[1:].diagonal() if products else sums[1]
     variance = square - mean**2
     spread = np.sqrt(variance)
-    doubtful = np.flatnonzero(~((variance > 1e-4 * square) & (square > 1e-200) & (square < 1e200)))
+    (doubtful,) = np.nonzero(~((variance > 1e-4 * square) & (square > 1e-200) & (square < 1e200)))
     if doubtful.size:
         mean[doubtful], spread[doubtful] = _rescaled_moments(X, doubtful, names)
-        np.nan_to_num(leverage, copy=False)
-    return Columns(mean, spread, leverage)
+    return Columns(mean, spread, sums[1:] if products else None, shares)
 
 
 def _rescaled_moments(X: Array, which: Array, names: Sequence[str]) -> tuple[Array, Array]:
@@ -69,5 +73,5 @@ def _rescaled_moments(X: Array, which: Array, names: Sequence[str]) -> tuple[Arr
     reach[reach <= 2 * EPSILON * abs(middle)] = 0
     if not reach.any():
         return middle, reach
-    mean, square = sum(map_blocks(moments, len(X), 16 * len(which))) / np.float64(len(X))
+    mean, square = sum_blocks(moments, len(X), 16 * len(which)) / len(X)
     return middle + reach * mean, reach * np.sqrt(np.maximum(square - mean**2, 0))

@@ -4,21 +4,23 @@ from math import inf
 
 import numpy as np
 
+from symderive.codegen.blocks import sum_blocks
 from symderive.training.optimisers import Array, Rows
 from symderive.training.optimisers.minimise import Curvature, Inverse
 from symderive.training.optimisers.objective import Function, Point
 from symderive.training.optimisers.scores import Scores
 
 
-def invert(hessian: Array, point: Point) -> Inverse:
+def invert(hessian: Array, point: Point, penalty: Array | float = 0.0) -> Inverse:
     """v ↦ |H|⁻¹v, where |H| has the sizes of H's eigenvalues: a step that descends at a saddle too."""
     scale = abs(hessian).max(initial=0)
-    if not 1e-200 < scale < inf:
+    if not scale < inf:
         return _uniform(point)
     # The damping bounds a step where the loss is straight, and vanishes with the square of the gradient.
-    ridge = 1e-14 * scale + 0.03 * _level(point)
+    ridge = 1e-14 * scale + 1e-200 + 0.03 * _level(point)
+    hessian.flat[:: len(hessian) + 1] += penalty + ridge
     try:
-        root = _inverse_cholesky(hessian + np.diag(np.full(len(hessian), ridge)))
+        root = _inverse_cholesky(hessian)
     except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(hessian)
         root = (vectors / np.sqrt(abs(values) + ridge)).T
@@ -58,7 +60,7 @@ def differenced(function: Function, size: int) -> Curvature:
     def at(point: Point) -> Inverse:
         steps = 1e-7 * np.maximum(abs(point.theta), 1)
         rows = np.array([function(point.theta + step).gradient - point.gradient for step in np.diag(steps)])
-        rows /= steps[:, None]
+        rows = rows.reshape(size, size) / steps[:, None]
         return invert((rows + rows.T) / 2, point)
 
     return Curvature(size, at)
@@ -68,21 +70,27 @@ def hessian(scores: Scores, evaluation: float) -> Curvature:
     """Σ weight · (QᵀCQ) ⊗ ffᵀ over the rows, for the derived curvature C at the score."""
     Q, (K, rank) = scores.coordinates.Q, scores.coordinates.shape
     upper = np.nonzero(np.tri(K, dtype=bool))
+    many = len(upper[0]) > 10
 
     def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
         C = scores.loss.curvature(z, rows)
-        pairs = ((Q.T @ (Q.T @ C).swapaxes(0, 1))[upper] * weights).astype(features.dtype)
-        return np.array([(features * pair) @ features.T for pair in pairs])
+        pairs = ((Q.T @ (Q.T @ C).swapaxes(0, 1))[upper] * weights).astype(features.dtype, copy=False)
+        if not many:
+            return np.array([(features * pair) @ features.T for pair in pairs])
+        # With many pairs of scores, it pays to form each product of two features once.
+        blocks = np.empty((len(pairs), rank, rank))
+        for i in range(rank):
+            blocks[:, i, i:] = blocks[:, i:, i] = np.dot(pairs, (features[i] * features[i:]).T)
+        return blocks
 
     def at(point: Point) -> Inverse:
-        H = np.empty((K, K, rank, rank))
-        H[upper] = H[upper[::-1]] = sum(
-            scores.over_blocks(point.theta, part, rank + len(Q) ** 2), np.zeros(1)
-        )
-        return invert(H.swapaxes(1, 2).reshape(K * rank, K * rank) + np.diag(scores.penalty), point)
+        H = np.empty((K, rank, K, rank))
+        blocks = scores.over_blocks(sum_blocks, point.theta, part, rank + len(Q) ** 2)
+        H[upper[0], :, upper[1]] = H[upper[1], :, upper[0]] = blocks
+        return invert(H.reshape(K * rank, K * rank), point, scores.penalty)
 
-    products = len(scores) * len(upper[0]) * rank * (rank + 10) * (0.5 if scores.sample else 1)
-    return Curvature((products + (K * rank) ** 3 + 30 * len(scores) * len(Q) ** 2) / evaluation, at)
+    products = len(upper[0]) * rank * (rank + 10) * (0.6 if many else 1) * (0.6 if scores.sample else 1)
+    return Curvature(1 + (len(scores) * (products + 30 * len(Q) ** 2) + (K * rank) ** 3) / evaluation, at)
 
 
 def factored(scores: Scores, evaluation: float) -> Curvature:
@@ -93,12 +101,12 @@ def factored(scores: Scores, evaluation: float) -> Curvature:
         return scores.loss.curvature(z, rows) @ np.broadcast_to(weights, z.shape[1])
 
     def at(point: Point) -> Inverse:
-        mean = Q.T @ sum(scores.over_blocks(point.theta, part, len(Q) ** 2)) @ Q
+        mean = Q.T @ scores.over_blocks(sum_blocks, point.theta, part, len(Q) ** 2) @ Q
         if not 1e-200 < abs(mean).max() < inf:
             return _uniform(point)
         values, vectors = np.linalg.eigh(mean)
         values = abs(values) + 1e-12 * abs(values).max()
-        diagonal = np.outer(values, 1 - penalty) + penalty + scores.ridge
+        diagonal = np.outer(values, 1 - penalty) + penalty
         return lambda vector: (vectors @ (vectors.T @ vector.reshape(shape) / diagonal)).ravel()
 
     return Curvature(max(10.0, 30 * len(scores) * len(Q) ** 2 / evaluation), at)

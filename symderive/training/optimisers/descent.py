@@ -58,9 +58,7 @@ def descend(
 
     def epoch(point: Point, state: State, rate: float) -> tuple[Point, State]:
         theta = point.theta
-        for batch in (
-            np.split(shuffle(N), range(batch_size, N, batch_size)) if shuffle and batch_size else [None]
-        ):
+        for batch in np.split(shuffle(N), range(batch_size, N, batch_size)) if shuffle and batch_size else [None]:
             here = point if batch is None else objective(theta, batch)
             if not np.isfinite(here.value):
                 return here, state
@@ -86,9 +84,7 @@ def refuse_divergence(history: list[float], lr: float, finished: bool) -> None:
     """Raise if the objective has exploded, or has spent the second half of a long run far above its start."""
     first, last = history[0], history[-1]
     exploded = not last - first < 1e9 * (1 + abs(first))
-    if exploded or (
-        finished and len(history) > 20 and min(history[len(history) // 2 :]) - first > abs(first)
-    ):
+    if exploded or (finished and len(history) > 20 and min(history[len(history) // 2 :]) - first > abs(first)):
         raise DivergenceError(
             f"Training diverged at learning rate {lr:g}: the objective went from {first:.4g} to {last:.4g} "
             f"by epoch {len(history) - 1}. Give a smaller --lr, or leave it out to have a safe step chosen."

@@ -70,14 +70,11 @@ def minimise_kinked(
     """Go on from `best`, where the descent on the loss itself met a corner."""
     function, everything, N = scores.coordinates, slice(None), len(scores)
 
-    def scores_at(phi: Array) -> Array:
-        return np.hstack(list(scores.over_blocks(phi, lambda features, z, rows, weights: z, 1)))
-
     def size(value: float) -> float:
         """What a gap is measured against. An optimum of zero has no size of its own."""
         return max(abs(value), 1e-6 * abs(first_value)) or 1
 
-    phi, z = best.theta, scores_at(best.theta)
+    phi, z = best.theta, scores.at(best.theta)
     if (2 * len(z) + 1) * z.size > MOST_NUMBERS:
         return Outcome(best, End.STALLED)
     reach = 2 * (1 + abs(z).max() + abs(function.objective.y).max())
@@ -90,7 +87,7 @@ def minimise_kinked(
         smoothed = replace(scores, loss=tangents)
         goal = Goal(relative=0, absolute=1e-9 * tangents.mu / N, steps=200)
         (phi, _, _), end = minimise(smoothed, smoothed(phi), curvatures(smoothed), goal)
-        point, z = function(phi), scores_at(phi)
+        point, z = function(phi), scores.at(phi)
         best = point if point.value < best.value else best
         report(best.value)
         heights, losses = tangents.heights(z, everything), scores.loss.head(z, everything)[0]

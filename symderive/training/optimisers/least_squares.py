@@ -1,18 +1,19 @@
 """Least squares: one Newton step in whitened coordinates, refined until the coefficients stop changing."""
 
-from math import inf
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
 
 from symderive.codegen.blocks import map_blocks
 from symderive.training.optimisers import Array
+from symderive.training.optimisers.columns import EPSILON
 from symderive.training.optimisers.extended import Pair, add, dot, exact_sum
 from symderive.training.optimisers.scores import Coordinates, DerivedLoss
 
 # Up to this many cells, each coefficient gets its own digits. Above it, digits count against the largest.
 MODEST = 1 << 20
-ACCURACY = 1e-13
+ACCURACY = 1e-12
 
 
 class Exact(NamedTuple):
@@ -23,26 +24,36 @@ class Exact(NamedTuple):
 
 
 def least_squares(coordinates: Coordinates, X_low: Array | None, y_low: Array | None) -> Exact:
-    """Solve in float64, and go on in twice that precision if a second step shows that digits are missing."""
+    """Solve in float64, and go on in twice that precision if its rounding could cost digits."""
     objective = coordinates.objective
     bend = float(DerivedLoss(objective).curvature(np.zeros((len(coordinates.Q), 1)), slice(1))[0, 0, 0])
     diagonal = np.tile(bend * (1 - coordinates.penalty) + coordinates.penalty, coordinates.shape[0])
     origin = coordinates(np.zeros(coordinates.size))
     point = coordinates(-origin.gradient / diagonal)
-    theta, correction = coordinates.theta(point.theta), coordinates.theta(-point.gradient / diagonal)
-    params = objective.in_data_units(theta + correction)
-    if objective.design.X.size <= MODEST:
-        accurate = (abs(objective.in_data_units(correction)) <= ACCURACY * abs(params)).all()
-        accurate &= X_low is None and y_low is None
+    theta = coordinates.theta(point.theta - point.gradient / diagonal)
+    params = objective.in_data_units(theta)
+    error = _rounding(coordinates, theta, sqrt(2 * point.value / bend))
+    if objective.design.X.size > MODEST:
+        accurate = error.max(initial=0) <= 10 * ACCURACY * abs(theta).max(initial=0)
     else:
-        accurate = abs(correction).max() <= 100 * ACCURACY * abs(theta).max()
+        for weights, bias in objective.layers if objective.design.centred else ():
+            error[bias] += error[weights] @ abs(objective.design.centre * objective.design.gain)
+        accurate = X_low is None and y_low is None and (error * objective.gain <= ACCURACY * abs(params)).all()
     if accurate or not point.finite:
         return Exact(params, None, [origin.value, point.value], point.finite)
 
     problem = _Extended(coordinates, bend, diagonal, X_low, y_low)
-    weights, converged = problem.refine(theta + correction)
+    weights, converged = problem.refine(theta)
     theta[coordinates.places] = weights[0] / problem.ratio
     return Exact(*problem.in_data_units(weights), [origin.value, objective(theta).value], converged)
+
+
+def _rounding(coordinates: Coordinates, theta: Array, residual: float) -> Array:
+    """How far float64's rounding of the data can move each entry of θ: ε·κ·(‖θ‖ + κ·residual), after Wedin."""
+    spread = np.sqrt((coordinates.T**2).sum(axis=1))
+    error = np.empty(len(theta))
+    error[coordinates.places] = spread * (sqrt(theta @ theta) + spread.max(initial=0) * residual) * EPSILON / 2
+    return error
 
 
 class _Extended:

@@ -86,7 +86,7 @@ def minimise(
 
     The one in use is the most exact that costs no more than the work so far, so easy problems never pay for it.
     """
-    spent, idle = 3.0, 0
+    spent, idle, stride = 3.0, 0, 1.0
     memory: Memory | None = None
     gaps: list[float] = []  # since the curvature was last renewed
     for _ in range(goal.steps):
@@ -95,7 +95,7 @@ def minimise(
         if watch and watch.drifting and len(curvatures) > 1:
             spent, memory = max(spent, curvatures[1].cost), None
         curvature = next((c for c in reversed(curvatures) if c.cost <= spent), curvatures[0])
-        if memory is None or _renewal_pays(curvature.cost, gaps, target):
+        if memory is None or _renewal_pays(curvature.cost, gaps, target, abs(point.value)):
             # A Hessian makes the old steps obsolete. A rough curvature still needs their corrections.
             pairs = memory.pairs if memory and curvature is curvatures[0] and curvature.cost else []
             memory, gaps = Memory(curvature.invert(point), pairs, length), []
@@ -107,13 +107,17 @@ def minimise(
         settled = not watch or watch.settled
         if gap <= target and settled:
             return Outcome(point, End.CONVERGED)
-        following = line_search(function, point, step)
+        following = line_search(function, point, step * stride if len(gaps) == 1 else step)
         idle = 0 if following and following.value < point.value else idle + 1
         if idle > 4 or (not following and len(gaps) == 1):
             near = min(gaps) <= NEAR * abs(point.value) or np.linalg.norm(step) <= 1e-12 * np.linalg.norm(point.theta)
             return Outcome(point, End.CONVERGED if near and settled else End.STALLED)
         if following:
-            memory.learn(following.theta - point.theta, following.gradient - point.gradient)
+            taken, change = following.theta - point.theta, following.gradient - point.gradient
+            memory.learn(taken, change)
+            # Newton's steps fall short along an exponential tail, each by about as much as the last.
+            ideal = -(point.gradient @ taken) / (change @ step)
+            stride = min(max(ideal, 1), 1.5) if gap > 1e-2 * abs(point.value) and ideal > 0 else 1
             point = following
             report(point.value)
         else:
@@ -122,9 +126,10 @@ def minimise(
     return Outcome(point, End.OUT_OF_STEPS)
 
 
-def _renewal_pays(cost: float, gaps: list[float], target: float) -> bool:
+def _renewal_pays(cost: float, gaps: list[float], target: float, size: float) -> bool:
     """Whether the steps that remain, at the recent rate, cost more than a new curvature and a few steps."""
-    if cost <= 1:
+    # Far from the optimum, the curvature changes with every step.
+    if not cost or (cost < 2.5 and gaps[-1] > 1e-2 * size):
         return True
     if len(gaps) < max(2, cost / 3):
         return False
@@ -132,7 +137,7 @@ def _renewal_pays(cost: float, gaps: list[float], target: float) -> bool:
     if not 0 < recent[-1] < recent[0] < inf:
         return True
     rate = log(recent[0] / recent[-1]) / (len(recent) - 1)
-    return log(recent[-1] / max(target, 1e-300)) / rate > cost + 6
+    return log(recent[-1] / max(target, 1e-300)) / rate > cost + 2
 
 
 def line_search(function: Function, point: Point, step: Array) -> Point | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from symderive.codegen.blocks import map_blocks
+from symderive.codegen.blocks import sum_blocks
 from symderive.codegen.kernel import Kernel
 from symderive.errors import ModelError
 from symderive.language.model import Quantity
@@ -65,7 +65,7 @@ class Objective:
 
     def __call__(self, theta: Array, batch: Rows | None = None) -> Point:
         """The objective on all rows, or on one batch of them."""
-        fold = self.design.foldable and not self.design.small
+        fold = not self.design.small and self.design.foldable
         params = self.params(self.in_data_units(theta) if fold else theta)
 
         def part(rows: Rows) -> Array:
@@ -77,9 +77,7 @@ class Objective:
                 both[places] = grads[name]
             return both * (len(x) / len(self.y)) if batch is None else both
 
-        both = (
-            sum(map_blocks(part, len(self.y), self._row_bytes), np.zeros(1)) if batch is None else part(batch)
-        )
+        both = sum_blocks(part, len(self.y), self._row_bytes) if batch is None else part(batch)
         gradient = self._in_standard_units(both[:-1]) if fold else both[:-1]
         pull = self.penalty * theta
         return Point(theta, float(both[-1] + pull @ theta / 2), gradient + pull)
@@ -109,9 +107,7 @@ class Objective:
         biases = [
             self.places[param.name]
             for param in self.kernel.model.params
-            if param.shape == structure.score.shape
-            and param.name not in structure.weights
-            and param not in inner
+            if param.shape == structure.score.shape and param.name not in structure.weights and param not in inner
         ]
         if len(biases) == 1:
             params[biases[0]] -= params[biases[0]].mean()

@@ -25,9 +25,7 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.optimizer not in OPTIMIZERS:
-            raise SymderiveError(
-                f"There is no optimizer {self.optimizer!r}. Choose from {', '.join(OPTIMIZERS)}."
-            )
+            raise SymderiveError(f"There is no optimizer {self.optimizer!r}. Choose from {', '.join(OPTIMIZERS)}.")
         for name, kind, low, high, wanted in (
             ("l2", Real, 0, inf, "a finite number, 0 or more"),
             ("lr", Real, 5e-324, inf, "a finite number above 0"),

@@ -1,7 +1,6 @@
 """A model and its data, with what is learnt about the data once and serves every penalty and optimiser."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from symderive.training.optimisers.objective import Objective
 from symderive.training.optimisers.options import Options
 from symderive.training.optimisers.sampling import Sampler
 from symderive.training.optimisers.scores import Coordinates
-from symderive.training.optimisers.spectrum import Spectrum, decompose, whiten
+from symderive.training.optimisers.spectrum import decompose, whiten
 
 # The most columns that are decomposed, for an iterative optimiser and for least squares.
 WIDEST, WIDEST_EXACT = 2000, 5000
@@ -31,25 +30,20 @@ class Problem:
     ) -> None:
         self.kernel, self.X, self.y, self.sizes, self.options = kernel, X, y, sizes, options
         self.structure = kernel.structure
-        self.columns = survey(X, names)
-        self.design = Design.standard(X, self.columns, self.structure)
+        N, D = X.shape
         self.exact = self.structure.least_squares and options.method not in ("newton", "lbfgs")
-        self.large = len(X) >= 50_000 or X.size >= 1 << 22
-
-    @cached_property
-    def sampler(self) -> Sampler | None:
-        if self.large and len(self.X) >= 20_000 and not self.exact:
-            return Sampler(self.columns.leverage, self.y, self.options.seed)
-        return None
-
-    @cached_property
-    def spectrum(self) -> Spectrum | None:
-        N, D = self.X.shape
-        if not self.structure.input_layers or min(N, D) > (WIDEST_EXACT if self.exact else WIDEST):
-            return None
+        self.large = N >= 50_000 or X.size >= 1 << 22
+        narrow = bool(self.structure.input_layers) and min(N, D) <= (WIDEST_EXACT if self.exact else WIDEST)
+        sampled = narrow and self.large and N >= 20_000 and not self.exact
+        # A sample of this size shows the columns' correlations well enough to whiten them.
         enough = 2000 + 40 * D
-        sample = self.sampler.draw(enough) if self.sampler and enough < N / 4 else None
-        return decompose(self.design, self.columns, sample)
+        by_sample = sampled and enough < N / 4
+        self.columns = survey(X, names, products=narrow and D < N and not by_sample, leverage=sampled)
+        self.design = Design.standard(X, self.columns, self.structure)
+        leverage = self.columns.leverage
+        self.sampler = None if leverage is None else Sampler(leverage, y, options.seed)
+        sample = self.sampler.draw(enough) if self.sampler and by_sample else None
+        self.spectrum = decompose(self.design, self.columns, sample) if narrow else None
 
     def objective(self, l2: float, textbook: bool = False) -> Objective:
         """In standard units whichever units the penalty is in, unless the steps must be the textbook's."""

@@ -1,17 +1,20 @@
 """A linear model in whitened coordinates φ, where the scores are z = Q φ f for the features f of a row."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from functools import cache, cached_property
+from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
 
-from symderive.codegen.blocks import map_blocks
+from symderive.codegen.blocks import map_blocks, sum_blocks
 from symderive.training.optimisers import Array, Rows
+from symderive.training.optimisers.columns import LONGEST_ROW
 from symderive.training.optimisers.objective import Objective, Point
 from symderive.training.optimisers.sampling import Sample
-from symderive.training.optimisers.spectrum import LONGEST_ROW
+
+T = TypeVar("T")
+Work: TypeAlias = Callable[[Array, Array, Rows, Array | float], Array]
 
 
 class RowLoss(Protocol):
@@ -43,6 +46,12 @@ class DerivedLoss:
         return self.kernel.curvature(**self._arguments(z, rows)).T.reshape(len(z), *z.shape)
 
 
+@cache
+def _contrasts(K: int) -> Array:
+    """An orthonormal basis of the vectors whose entries sum to 0."""
+    return np.linalg.eigh(np.eye(K) - 1 / K)[1][:, 1:]
+
+
 class Coordinates:
     """[W b] = Q φ Tᵀ. T whitens the features, and Q leaves out a shift of all scores if the loss ignores it.
 
@@ -58,9 +67,8 @@ class Coordinates:
             self.T = np.zeros((len(basis) + 1, len(penalty) + 1))
             self.T[:-1, :-1], self.T[-1, -1] = basis, 1
             self.penalty = np.append(penalty, 0)
-        self.Q = np.eye(len(weights))
-        if objective.kernel.structure.shift_invariant and len(weights) > 1:
-            self.Q = np.linalg.eigh(self.Q - 1 / len(weights))[1][:, 1:]
+        K = len(weights)
+        self.Q = _contrasts(K) if K > 1 and objective.kernel.structure.shift_invariant else np.eye(K)
         self.shape = (self.Q.shape[1], self.T.shape[1])
         self.size = self.shape[0] * self.shape[1]
 
@@ -89,14 +97,13 @@ class Scores:
     coordinates: Coordinates
     loss: RowLoss
     sample: Sample | None = None
-    ridge: float = 0.0
 
     def __len__(self) -> int:
         return len(self.sample.rows if self.sample else self.coordinates.objective.y)
 
     @cached_property
     def penalty(self) -> Array:
-        return np.tile(self.coordinates.penalty + self.ridge, self.coordinates.shape[0])
+        return np.tile(self.coordinates.penalty, self.coordinates.shape[0])
 
     @cached_property
     def _kept(self) -> Array | None:
@@ -112,23 +119,19 @@ class Scores:
         return kept
 
     def over_blocks(
-        self, phi: Array, work: Callable[[Array, Array, Rows, Array | float], Array], extra: int
-    ) -> Iterator[Array]:
-        """`work(features, scores, rows, weights)` on each block, which needs `extra` numbers a row."""
-        weights, kept, sample = (
-            self.coordinates.Q @ phi.reshape(self.coordinates.shape),
-            self._kept,
-            self.sample,
-        )
+        self, combine: Callable[[Callable[[slice], Array], int, int], T], phi: Array, work: Work, extra: int
+    ) -> T:
+        """`work(features, scores, rows, weights)`, which needs `extra` numbers a row, on each block."""
+        table, kept, sample = self.coordinates.Q @ phi.reshape(self.coordinates.shape), self._kept, self.sample
 
         def part(block: slice) -> Array:
             features = self.coordinates.features(block) if kept is None else kept[:, block]
-            z = (weights.astype(features.dtype) @ features).astype(float, copy=False)
+            z = (table.astype(features.dtype, copy=False) @ features).astype(float, copy=False)
             if sample:
                 return work(features, z, sample.rows[block], sample.weights[block])
             return work(features, z, block, 1 / len(self))
 
-        return map_blocks(part, len(self), min(4 * weights.shape[1] + 8 * extra, LONGEST_ROW))
+        return combine(part, len(self), min(4 * table.shape[1] + 8 * extra, LONGEST_ROW))
 
     def __call__(self, phi: Array) -> Point:
         def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
@@ -136,12 +139,14 @@ class Scores:
             return np.append((slopes * weights).astype(features.dtype) @ features.T, (losses * weights).sum())
 
         Q = self.coordinates.Q
-        both = sum(self.over_blocks(phi, part, 4 * len(Q)), np.zeros(1))
-        pull = self.penalty * phi
-        return Point(
-            phi, float(both[-1] + pull @ phi / 2), (Q.T @ both[:-1].reshape(len(Q), -1)).ravel() + pull
-        )
+        both = self.over_blocks(sum_blocks, phi, part, 4 * len(Q))
+        gradient, pull = (Q.T @ both[:-1].reshape(len(Q), -1)).ravel(), self.penalty * phi
+        return Point(phi, float(both[-1] + pull @ phi / 2), gradient + pull)
+
+    def at(self, phi: Array) -> Array:
+        """The scores, K × n."""
+        return np.concatenate(list(self.over_blocks(map_blocks, phi, lambda features, z, rows, weights: z, 1)), axis=1)
 
     def move(self, step: Array) -> float:
         """The largest change that a step makes to any score."""
-        return float(max(self.over_blocks(step, lambda features, z, rows, weights: abs(z).max(), 1)))
+        return float(max(self.over_blocks(map_blocks, step, lambda features, z, rows, weights: abs(z).max(), 1)))

@@ -17,7 +17,13 @@ class Separation:
     """
 
     def __init__(
-        self, function: Function, start: Point, rows: int, move: Callable[[Array], float], last_layer: Array | float = 1.0, bound: float = inf
+        self,
+        function: Function,
+        start: Point,
+        rows: int,
+        move: Callable[[Array], float],
+        last_layer: Array | float = 1.0,
+        bound: float = inf,
     ) -> None:
         self.function, self.move, self.last_layer = function, move, last_layer
         self.scale, self.bound = abs(start.value), bound

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symderive.codegen.blocks import map_blocks
-from symderive.training.optimisers import Array, Rows
-from symderive.training.optimisers.columns import EPSILON, Columns
+from symderive.codegen.blocks import map_blocks, sum_blocks
+from symderive.training.optimisers import Array
+from symderive.training.optimisers.columns import EPSILON, LONGEST_ROW, Columns
 from symderive.training.optimisers.design import Design
 from symderive.training.optimisers.sampling import Sample
-
-# A block's product is a whole matrix, which pays only if the block has many rows.
-LONGEST_ROW = 2048
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class Spectrum:
 def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectrum:
     """By the cheapest way that is accurate: the sample's Gram matrix, that of all rows, or QR."""
     N, D = design.X.shape
-    live = np.flatnonzero(design.gain)
+    (live,) = design.gain.nonzero()
 
     def spectrum(values: Array, directions: Array) -> Spectrum:
         vectors = np.zeros((D, len(values)))
@@ -33,14 +30,12 @@ def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectr
         return Spectrum(values, vectors)
 
     for rows in ([sample, None] if sample else [None]) if len(live) < N else []:
-        squares, directions = np.linalg.eigh(_gram(design, rows)[np.ix_(live, live)])
+        squares, directions = np.linalg.eigh(_gram(design, columns, rows)[live][:, live])
         if not len(live) or squares[0] > 1e-8 * squares[-1]:
             return spectrum(np.sqrt(squares), directions)
 
     triangle = np.empty((0, len(live)))
-    for part in map_blocks(
-        lambda rows: _triangle(design.rows(rows)[:, live]), N, min(8 * D, LONGEST_ROW // 4)
-    ):
+    for part in map_blocks(lambda rows: _triangle(design.rows(rows)[:, live]), N, min(8 * D, LONGEST_ROW // 4)):
         triangle = _triangle(np.vstack([triangle, part]))
     _, values, directions = np.linalg.svd(triangle / np.sqrt(N), full_matrices=False)
     # Each value of X was rounded at its own size, which standardising may have magnified.
@@ -51,25 +46,22 @@ def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectr
 
 def _triangle(rows: Array) -> Array:
     """Fewer rows with the same Gram matrix."""
-    return np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows
+    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
 
 
-def _gram(design: Design, sample: Sample | None) -> Array:
+def _gram(design: Design, columns: Columns, sample: Sample | None) -> Array:
     N, D = design.X.shape
     offset = design.centre * design.gain
-    fold = not sample and design.foldable and abs(offset).max(initial=0) < 10
+    if columns.products is not None and design.foldable and abs(offset).max(initial=0) < 100:
+        return columns.products * design.gain * design.gain[:, None] - offset * offset[:, None]
 
     def product(block: slice) -> Array:
-        rows: Rows = sample.rows[block] if sample else block
-        A = np.asarray(design.X[rows], float) if fold else design.rows(rows)
+        A = design.rows(sample.rows[block] if sample else block)
         if sample:
             A = A * np.sqrt(N * sample.weights[block, None])
         return A.T @ A
 
-    gram = sum(map_blocks(product, len(sample.rows) if sample else N, min(8 * D, LONGEST_ROW))) / np.float64(
-        N
-    )
-    return gram * np.outer(design.gain, design.gain) - np.outer(offset, offset) if fold else gram
+    return sum_blocks(product, len(sample.rows) if sample else N, min(8 * D, LONGEST_ROW)) / N
 
 
 def whiten(spectrum: Spectrum, shrink: Array, penalty: Array) -> tuple[Array, Array]:
@@ -80,17 +72,16 @@ def whiten(spectrum: Spectrum, shrink: Array, penalty: Array) -> tuple[Array, Ar
     """
     values, V = spectrum.values, spectrum.vectors
     live = shrink > 0
-    if not len(values) or all(np.ptp(part[live]) <= 8 * EPSILON * part.max() for part in (penalty, shrink)):
-        level = penalty[live].max(initial=0)
-        total = (values * shrink.max(initial=0)) ** 2 + level
+    level, factor = penalty.max(initial=0), shrink.max(initial=0)
+    if (penalty[live] >= level * (1 - 8 * EPSILON)).all() and (shrink[live] >= factor * (1 - 8 * EPSILON)).all():
+        total = (values * factor) ** 2 + level
         return V / np.sqrt(total), level / total
     span = np.eye(len(V))[:, live] if len(values) == live.sum() else None
     if span is None:
         # At the optimum, penalty · w is a combination of the rows.
         span = np.linalg.qr(V * (shrink / np.maximum(penalty, 1e-10 * penalty.max()))[:, None])[0]
     roots = np.sqrt(penalty)[:, None] * span
-    R = np.linalg.qr(np.vstack([(V * values).T * shrink @ span, roots]), mode="r")
-    inverse = np.linalg.inv(R)
+    inverse = np.linalg.inv(_triangle(np.concatenate([(V * values).T * shrink @ span, roots])))
     roots = roots @ inverse
     shares, rotation = np.linalg.eigh(roots.T @ roots)
     return span @ inverse @ rotation, shares.clip(0, 1)

@@ -70,7 +70,7 @@ def fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> O
 
     def curvatures(scores: Scores, guide: Scores | None = None) -> list[Curvature]:
         cost = curvature.evaluation_cost(len(scores), len(coordinates.Q), coordinates.shape[1])
-        exact = [curvature.hessian(rows, cost) for rows in (guide, scores) if rows]
+        exact = [curvature.hessian(rows, cost) for rows in (guide, scores) if rows is not None]
         return run.choose(curvature.factored(guide or scores, cost), exact, coordinates.size)
 
     guide, warm = None, None

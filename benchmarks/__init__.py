@@ -1,0 +1,1 @@
+"""symderive beside its peers, on the same work in the same run. See docs/performance.md."""

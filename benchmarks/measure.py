@@ -1,0 +1,59 @@
+"""Timing, and the row of the table that each benchmark gives."""
+
+import signal
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    """`ratio` is the peer's figure over symderive's, so more is better, and it should reach `target`."""
+
+    work: str
+    ours: str
+    peer: str
+    ratio: float
+    target: float
+
+    def __str__(self) -> str:
+        verdict = "met" if self.ratio >= self.target else "**missed**"
+        return f"| {self.work} | {self.ours} | {self.peer} | {self.ratio:.2f} | {self.target:g} | {verdict} |"
+
+
+def race(work: str, ours: float, peer: str, theirs: float, target: float) -> Row:
+    return Row(work, duration(ours), f"{duration(theirs)}, {peer}", theirs / ours, target)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
+
+
+def timed(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def best_time(run: Callable[[], object], seconds: float = 2.0) -> float:
+    """The shortest of as many runs as fit in about `seconds`."""
+    time.sleep(0.2)  # The last library's threads spin for a while before they sleep.
+    times = [timed(run)]
+    while sum(times) < seconds and len(times) < 200:
+        times.append(timed(run))
+    return min(times)
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
