@@ -9,7 +9,7 @@ from sympy import Expr
 
 from symderive.calculus.chain import OUTSIDE
 from symderive.calculus.sweep import Graph, downstream
-from symderive.language.indices import EXAMPLES, Entry, Index, Subscript, axes, mentions, rename, substitute
+from symderive.language.indices import EXAMPLES, Entry, Index, Subscript, axes, mentions, moved, rename, substitute
 from symderive.language.model import Quantity
 
 
@@ -40,9 +40,7 @@ def of_example(
 ) -> Expr:
     """`expr`, a formula for `quantity`, for one example among many. `widen` adds a first or last axis."""
     own, example = _divided(quantity, widen(quantity))
-    expr = rename(
-        expr, {old: new for old, new in zip(axes(quantity.shape), own, strict=True) if isinstance(old, Index)}
-    )
+    expr = moved(expr, axes(quantity.shape), own)
     carried = Index(example.size, OUTSIDE)
     entries = {}
     for used in mentions(expr).intersection(varying):

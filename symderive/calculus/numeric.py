@@ -23,6 +23,10 @@ MAX_VALUES = 2_000_000
 Number = Any  # mpmath's real or complex number
 Place = tuple[int, ...]  # counting from 1
 Given = Callable[[Quantity, Place], Number]
+SPECIAL: dict[type, Callable[..., Number]] = {
+    LogGamma: lambda u: mpmath.re(mpmath.loggamma(u)),
+    Polygamma: lambda n, u: mpmath.psi(int(n), u),
+}
 
 
 class Point:
@@ -32,9 +36,11 @@ class Point:
     """
 
     def __init__(self, graph: Graph, size: Callable[[str], int], given: Given) -> None:
-        self.graph, self.given = graph, given
-        self.size = lambda name: int(name) if name.isdigit() else size(name)
+        self.graph, self.given, self._size = graph, given, size
         self._known: dict[tuple[object, ...], Number] = {}
+
+    def size(self, name: str) -> int:
+        return int(name) if name.isdigit() else self._size(name)
 
     def value(self, expr: Expr, at: Mapping[Index, int]) -> Number:
         """`expr` with these values for its free indices."""
@@ -56,11 +62,7 @@ class Point:
             return mpmath.mpf(expr.p) / expr.q if expr.is_Rational else mpmath.mpmathify(expr.evalf(mpmath.mp.dps))
         if isinstance(expr, Where):
             return self.value(expr.args[1 if self.value(expr.args[0], at) else 2], at)
-        special = {
-            LogGamma: lambda u: mpmath.re(mpmath.loggamma(u)),
-            Polygamma: lambda n, u: mpmath.psi(int(n), u),
-        }
-        if isinstance(expr, Function) and not isinstance(expr, (Comparison, *special)):
+        if isinstance(expr, Function) and not isinstance(expr, (Comparison, *SPECIAL)):
             return self.value(expr.meaning(), at)
         values = [self.value(part, at) for part in expr.args]
         if expr.is_Add:
@@ -71,7 +73,7 @@ class Point:
             return mpmath.inf if not values[0] and mpmath.re(values[1]) < 0 else values[0] ** values[1]
         if isinstance(expr, Comparison):
             return mpmath.mpf(mpmath.sign(mpmath.re(values[0] - values[1])) in expr.holds_at)
-        return (special.get(type(expr)) or getattr(mpmath, type(expr).__name__))(*values)
+        return (SPECIAL.get(type(expr)) or getattr(mpmath, type(expr).__name__))(*values)
 
     def _leaf(self, leaf: Leaf, at: Mapping[Index, int]) -> Number:
         if isinstance(leaf, Size):
@@ -119,14 +121,15 @@ def random_point(graph: Graph, seed: int, sizes: Mapping[str, int] | None = None
             return mpmath.mpf(share == max(row)) if domain.values else share / mpmath.fsum(row)
         if domain and domain.values:
             return domain.values[(seed // 2 + sum(place)) % 2]
-        return share if seed % 2 else 4 * share - 2 * (not (domain and domain.nonnegative))
+        negative = not (domain and domain.nonnegative) and (seed // 2 + quantity.order + sum(place)) % 2
+        return share if seed % 2 else (-3 if negative else 3) * share
 
     point = Point(graph, size, given)
     return point
 
 
 def agree(left: Expr, right: Expr, graph: Graph, sizes: Mapping[str, int] | None = None, points: int = 4) -> bool:
-    """Whether two expressions agree to 25 digits at several random points and sizes, wherever both are finite."""
+    """Whether two expressions agree to 25 digits at several random points and sizes, wherever both are real."""
     compared = False
     with mpmath.workdps(DIGITS):
         for seed in range(points):
@@ -136,7 +139,7 @@ def agree(left: Expr, right: Expr, graph: Graph, sizes: Mapping[str, int] | None
                     first, second = point.value(left, at), point.value(right, at)
                 except (ZeroDivisionError, ValueError, OverflowError):  # a singular matrix, or a pole
                     continue
-                if mpmath.isfinite(first) and mpmath.isfinite(second):
+                if all(mpmath.isfinite(side) and not mpmath.im(side) for side in (first, second)):
                     if abs(first - second) > mpmath.mpf(10) ** (-DIGITS // 2) * max(1, abs(first)):
                         return False
                     compared = True

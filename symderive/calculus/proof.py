@@ -1,6 +1,6 @@
 """Proving that two expressions are equal at every size, wherever both are defined.
 
-Constants keep the signs of their values. The difference is brought to a normal form: named functions are spelled out, exponentials and logarithms split,
+The difference is brought to a normal form: named functions are spelled out, exponentials and logarithms split,
 brackets multiplied out, deltas contracted, facts applied and denominators cleared. If nothing is left, they are
 equal. If something is, the latest definition is opened and the normal form is tried again.
 """

@@ -38,8 +38,8 @@ def _exponent(term: Expr) -> Expr | None:
 
 def _two_exponentials(expr: Expr) -> tuple[Expr, Expr] | None:
     """(a, b), for exp(a) + exp(b). A constant comes first."""
-    exponents = [_exponent(term) for term in Add.make_args(expr)]
-    if len(exponents) != 2 or None in exponents or expr.is_number:
+    exponents = [u for term in expr.args if expr.is_Add and (u := _exponent(term)) is not None]
+    if not len(exponents) == len(expr.args) == 2 or expr.is_number:
         return None
     first, second = sorted(exponents, key=lambda u: (not u.is_number, fingerprint(u)))
     return first, second

@@ -26,8 +26,8 @@ from symderive.language.indices import (
     axes,
     holds,
     mentions,
+    moved,
     parts,
-    rename,
     rewrite,
     substitute,
     total,
@@ -175,7 +175,7 @@ class Structure:
 
 def _with_line(graph: Graph, score: Quantity, product: Sum, bias: Quantity | None) -> dict[Quantity, Expr]:
     """The graph with `score = product + bias` as a line, and `score − bias` wherever the product stood."""
-    product = rename(product, dict(zip(product.free, axes(score.shape), strict=True)))
+    product = moved(product, product.free, axes(score.shape))
     offset = Entry(bias) if bias else S.Zero
     glossary = Glossary()
     glossary.add(product, Entry(score) - offset)

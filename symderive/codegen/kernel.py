@@ -22,7 +22,7 @@ from symderive.codegen.program import Mean, Program, Result, generate
 from symderive.codegen.runtime import Array
 from symderive.codegen.stable import stabilise
 from symderive.errors import ModelError
-from symderive.language.indices import EXAMPLES, Index, axes, rename
+from symderive.language.indices import EXAMPLES, axes, moved
 from symderive.language.loading import ModelLike, load
 from symderive.language.model import Model, Quantity
 
@@ -150,8 +150,7 @@ class Kernel:
             *at[len(at) - has_examples(score) :],
             *at[0 if diagonal else len(own) :][: len(own)],
         )
-        renamed = rename(expr, {i: j for i, j in zip(old, new, strict=True) if isinstance(i, Index)})
-        return hessian, self._sweep.simplify(renamed).expr
+        return hessian, self._sweep.simplify(moved(expr, old, new)).expr
 
     def _batched(self, quantity: Quantity) -> Quantity:
         return with_examples(quantity) if quantity in self._varying else quantity

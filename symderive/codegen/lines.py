@@ -35,6 +35,7 @@ from symderive.language.indices import (
     free,
     length,
     mentions,
+    moved,
     rename,
     rewrite,
     total,
@@ -85,7 +86,7 @@ def _spelled(expr: Expr, lines: _Lines) -> Expr:
     if isinstance(expr, Inverse):
         body, bound = expr.opened()
         whole = lines.named(Inverse(body, bound, bound), "inv", body)
-        return rename(whole, dict(zip(bound, expr.at, strict=True)))
+        return moved(whole, bound, expr.at)
     if not isinstance(expr, Relu | Sigmoid | Softplus | LogSoftplus | LogCosh):
         return expr
     (u,) = expr.args
@@ -112,7 +113,7 @@ def _shifted(operator: Operator, lines: _Lines) -> Expr:
     if isinstance(operator, LogSumExp):
         return top + log(summed)
     entry = powers / summed if isinstance(operator, Softmax) else shifted - log(summed)
-    return rename(entry, dict(zip(bound, operator.at, strict=True)))
+    return moved(entry, bound, operator.at)
 
 
 def _without_repeats(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, Expr]:

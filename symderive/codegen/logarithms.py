@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from math import comb
 
 from sympy import Add, Expr, Mul, S, cosh, exp, log, tanh
@@ -55,6 +56,14 @@ class LogCosh(Function):
         return tanh(self.args[0])
 
 
+LOGARITHMS: dict[type, Callable[[Expr], Expr]] = {
+    exp: lambda u: u,
+    Sigmoid: lambda u: -Softplus(-u),
+    Softplus: LogSoftplus,
+    cosh: LogCosh,
+}
+
+
 def fixed_value(expr: Expr) -> Expr | None:
     """The value of an expression in numbers and constants, with every size taken as large."""
     return constant_value(expr.xreplace({leaf: S(1000) for leaf in leaves(expr) if isinstance(leaf, Size)}))
@@ -80,8 +89,7 @@ def logarithm(expr: Expr) -> Expr | None:
         return known if rest == 1 else None
     if isinstance(expr, Where):
         return _choice(*expr.args)
-    rules = {exp: lambda u: u, Sigmoid: lambda u: -Softplus(-u), Softplus: LogSoftplus, cosh: LogCosh}
-    return rules[type(expr)](*expr.args) if type(expr) in rules else None
+    return LOGARITHMS[type(expr)](*expr.args) if type(expr) in LOGARITHMS else None
 
 
 def positive_part(expr: Expr) -> tuple[Expr, Expr]:
@@ -191,9 +199,9 @@ def _of_polynomial(expr: Expr) -> Expr | None:
     n = max((degree for degree, coefficient in enumerate(plain) if coefficient != 0), default=0)
     mixed = [Add(*(comb(n - i, j - i) * plain[i] for i in range(j + 1))) for j in range(n + 1)]
     logs = {j: logarithm(coefficient) for j, coefficient in enumerate(mixed) if coefficient != 0}
-    if not logs or None in logs.values():
-        return None
-    return _added([known + j * logarithm(p) + (n - j) * _of_complement(p) for j, known in logs.items()])
+    own, complement = positive_part(p)[0], _of_complement(p)
+    terms = [None if known is None else known + j * own + (n - j) * complement for j, known in logs.items()]
+    return _added(terms) if terms else None
 
 
 def _of_complement(p: Sigmoid | Softmax) -> Expr:

@@ -141,7 +141,8 @@ class NumPyPrinter(Reading):
 
     def _reduced(self, method: str, body: Expr, bound: Axes, others: Axes) -> Formula:
         """`body.sum(axis=…)`, with the bound axes where the body's widest array has them."""
-        layouts = [self._layout(part) for part in walk(body) if isinstance(part, Entry)]
+        entries = [part for part in walk(body) if isinstance(part, Entry)]
+        layouts = [tuple(index for index in self._layout(entry) if isinstance(index, Index)) for entry in entries]
         fitting = [axes for axes in layouts if sorted(axes, key=repr) == sorted(bound + others, key=repr)]
         fitting = [axes for axes in fitting if tuple(index for index in axes if index not in bound) == others]
         axes = min(fitting, key=lambda found: found[0].size == EXAMPLES, default=bound + others)

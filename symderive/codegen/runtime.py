@@ -11,7 +11,7 @@ Array = NDArray[Any]
 def floats(*values: ArrayLike) -> list[Array]:
     """The values as arrays of one floating-point type."""
     arrays = [np.asarray(value) for value in values]
-    dtype = np.result_type(*([a.dtype for a in arrays if a.dtype.kind in "fc"] or [float]), np.float32)
+    dtype = np.result_type(*([a.dtype for a in arrays if a.dtype.kind in "fc"] or [np.dtype(float)]), np.float32)
     return [a.astype(dtype, copy=False) for a in arrays]
 
 

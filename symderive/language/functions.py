@@ -6,6 +6,7 @@ every use of their derivative is checked.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import sympy
@@ -182,7 +183,7 @@ class Abs(Function):
 class Elementwise(NamedTuple):
     """A row of the table."""
 
-    symbolic: type[sympy.Function]
+    symbolic: Callable[..., Expr]
     numeric: str | None  # its name in NumPy or SciPy; None if code spells it out
     arity: int = 1
 

@@ -85,7 +85,7 @@ class Entry(Leaf):
         return entry
 
     def renamed(self, renaming: Renaming) -> Expr:
-        return Entry(self.quantity, _moved(self.at, renaming))
+        return Entry(self.quantity, _replaced(self.at, renaming))
 
 
 class Delta(Leaf):
@@ -103,7 +103,7 @@ class Delta(Leaf):
         return delta
 
     def renamed(self, renaming: Renaming) -> Expr:
-        return Delta(*_moved(self.at, renaming))
+        return Delta(*_replaced(self.at, renaming))
 
 
 class Operator(Leaf):
@@ -134,7 +134,7 @@ class Operator(Leaf):
 
     def renamed(self, renaming: Renaming) -> Expr:
         outer = {old: new for old, new in renaming.items() if old not in self.bound}
-        return self.stored(rename(self.body, outer), self.bound, _moved(self.at, outer))
+        return self.stored(rename(self.body, outer), self.bound, _replaced(self.at, outer))
 
     def body_at(self, *subscripts: Subscript) -> Expr:
         return rename(self.body, dict(zip(self.bound, subscripts, strict=True)))
@@ -230,7 +230,7 @@ def fresh_axes(shape: Iterable[str], avoid: Iterable[Subscript]) -> tuple[Subscr
     return tuple(1 if index.size == "1" else index for index in fresh(shape, avoid))
 
 
-def _moved(subscripts: tuple[Subscript, ...], renaming: Renaming) -> tuple[Subscript, ...]:
+def _replaced(subscripts: tuple[Subscript, ...], renaming: Renaming) -> tuple[Subscript, ...]:
     return tuple(renaming.get(index, index) if isinstance(index, Index) else index for index in subscripts)
 
 
@@ -249,10 +249,14 @@ def _rename(expr: Expr, pairs: tuple[tuple[Index, Subscript], ...]) -> Expr:
     return expr.func(*(rename(part, renaming) for part in expr.args))
 
 
+def moved(expr: Expr, old: Iterable[Subscript], new: Iterable[Subscript]) -> Expr:
+    """`expr`, which is written at the old subscripts, at the new ones."""
+    return rename(expr, {before: after for before, after in zip(old, new, strict=True) if isinstance(before, Index)})
+
+
 def entry_of(expr: Expr, entry: Entry) -> Expr:
     """`expr`, which is written in a quantity's standard indices, at the subscripts of `entry`."""
-    pairs = zip(axes(entry.quantity.shape), entry.at, strict=True)
-    return rename(expr, {old: new for old, new in pairs if isinstance(old, Index)})
+    return moved(expr, axes(entry.quantity.shape), entry.at)
 
 
 @memoised

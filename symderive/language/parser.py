@@ -19,7 +19,7 @@ MAX_CHARACTERS = 100_000
 MAX_LINES = 1000
 MAX_SIZE = 1_000_000
 
-KINDS: dict[str, Role] = {"Param": "param", "Input": "input"} | dict.fromkeys(DOMAINS, "target")
+KINDS: dict[str, Role] = {"Param": "param", "Input": "input", **dict.fromkeys(DOMAINS, "target")}
 
 
 def read_model(text: str, origin: str) -> Model:
@@ -169,9 +169,10 @@ class _Reader:
         self._add(word, statement, "const", value=float(expr))
 
     def _declare(self, word: str, statement: ast.AnnAssign) -> None:
-        kind, sizes = statement.annotation, []
+        kind, sizes = statement.annotation, list[ast.expr]()
         if isinstance(kind, ast.Subscript):
-            kind, sizes = kind.value, kind.slice.elts if isinstance(kind.slice, ast.Tuple) else [kind.slice]
+            sizes = kind.slice.elts if isinstance(kind.slice, ast.Tuple) else [kind.slice]
+            kind = kind.value
         spelling = kind.id if isinstance(kind, ast.Name) else ""
         if spelling in ("Const", "Size"):
             raise refuse(statement, f"a {spelling} is a single number and takes no sizes")

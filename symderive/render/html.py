@@ -21,7 +21,7 @@ h2 { margin: 1.6em 0 .4em; font-size: 1.2em; break-after: avoid }
 p { margin: .5em 0 }
 .step { display: flex; align-items: center; gap: 1em; margin: .4em 0 .4em 2em; break-inside: avoid }
 .equation { overflow-x: auto; overflow-y: hidden; padding: .35em .5em }
-.equation math { math-style: normal }
+.equation math { display: inline math; math-style: normal }
 .more { margin: .4em 0 0 2em }
 .result { border: 1px solid }
 .check { margin-left: auto; font-size: .8em; font-style: italic; color: #666; white-space: nowrap }
@@ -56,8 +56,8 @@ def page(document: Document) -> str:
     return "\n".join([*parts, *body, "</body>", "</html>", ""])
 
 
-def _mathml(tex: str) -> str:
-    return convert(tex).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+def _mathml(tex: str, display: str = "inline") -> str:
+    return convert(tex, display=display).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
 
 
 def _section(section: Section, typesetter: WebTypesetter) -> Iterator[str]:
@@ -78,8 +78,8 @@ def _section(section: Section, typesetter: WebTypesetter) -> Iterator[str]:
         if line.reason:
             yield f"<p>{prose(line.reason)}</p>"
         first, *rest = line.rows(WIDTH)
-        rows_of_math = _mathml(line.left.text + first) + "".join(
-            f'<div class="more">{_mathml("{}" + row)}</div>' for row in rest
-        )
+        more = (f'<div class="more">{_mathml("{}" + row, "block")}</div>' for row in rest)
+        rows_of_math = _mathml(line.left.text + first, "block") + "".join(more)
         kind = "equation result" if line.step.result else "equation"
-        yield f'<div class="step"><div class="{kind}">{rows_of_math}</div><span class="check">{STATUS[line.step.check]}</span></div>'
+        check = f'<span class="check">{STATUS[line.step.check]}</span>'
+        yield f'<div class="step"><div class="{kind}">{rows_of_math}</div>{check}</div>'

@@ -35,7 +35,7 @@ def whole(document: Document) -> str:
 
 def neat(tex: str) -> str:
     """Without the spaces that only kept commands apart while the pieces were put together."""
-    return re.sub(r" +(?=[}_^\\(),']| )", lambda space: "" if tex[: space.start()][-1:].isalpha() else " ", tex).strip()
+    return re.sub(r"(?<=[a-z]) (?=[}_^(),']|\\[,;])", "", re.sub(" +", " ", tex)).strip()
 
 
 def _section(section: Section, typesetter: TexTypesetter) -> Iterator[str]:
@@ -44,7 +44,7 @@ def _section(section: Section, typesetter: TexTypesetter) -> Iterator[str]:
 
     yield rf"\subsection*{{{escape(section.title)}}}"
     if section.text:
-        yield prose(section.text) + "\n"
+        yield from [r"\begin{sloppypar}\noindent", prose(section.text), r"\end{sloppypar}"]
     if section.table:
         header, *rows = (" & ".join(map(prose, row)) + r" \\" for row in section.table)
         columns = "l" * len(section.table[0])

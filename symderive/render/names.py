@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-_LOWER = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi omega"
+_LOWER = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi "
+    "rho sigma tau upsilon phi chi psi omega"
+)
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 LETTERS = dict(zip(f"{_LOWER} {_UPPER} ell".split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩℓ", strict=True))
 ACCENTS = {
@@ -15,7 +18,8 @@ ACCENTS = {
 }
 
 _PARTS = re.compile(
-    rf"(?P<stem>{'|'.join(LETTERS)}|eps|[^\W\d_])(?:_?(?P<accent>{'|'.join(ACCENTS)}))?(?:(?P<digits>[0-9]+)|_(?P<label>[^\W_]+))?_?"
+    rf"(?P<stem>{'|'.join(LETTERS)}|eps|[^\W\d_])(?:_?(?P<accent>{'|'.join(ACCENTS)}))?"
+    r"(?:(?P<digits>[0-9]+)|_(?P<label>[^\W_]+))?_?"
 )
 
 

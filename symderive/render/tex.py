@@ -81,13 +81,15 @@ def escape(text: str) -> str:
 def _escaped(character: str) -> str:
     if character in SPECIALS or character in COMMANDS:
         return SPECIALS.get(character) or f"${{{COMMANDS[character]}}}$"
-    base, *accents = unicodedata.normalize("NFD", character)
-    plain = base.isascii() and SAFE_ACCENTS.issuperset(accents) and ord(character) < 0x180
+    letters = unicodedata.normalize("NFD", character)
+    plain = letters[0].isascii() and SAFE_ACCENTS.issuperset(letters[1:]) and ord(character) < 0x180
     return character if plain or character in SAFE_LETTERS else f"{{[}}U+{ord(character):04X}{{]}}"
 
 
 class TexTypesetter(Typesetter):
     """Uses only what amsmath and amssymb define, and what GitHub and MathJax also know."""
+
+    after_tall_row = r" \\[1ex] "
 
     def symbol(self, name: Spelled, bold: bool = False, subscripts: Sequence[str] = ()) -> Box:
         letters = self._letters(name.stem)
@@ -138,7 +140,7 @@ class TexTypesetter(Typesetter):
 
     def matrix(self, rows: list[list[Box]]) -> Box:
         width = sum(max(box.width for box in column) + 1 for column in zip(*rows, strict=True)) + 0.5
-        between = r" \\[1ex] " if any(box.tall for row in rows for box in row) else r" \\ "
+        between = self.after_tall_row if any(box.tall for row in rows for box in row) else r" \\ "
         body = between.join(" & ".join(box.text for box in row) for row in rows)
         return Box(rf"\begin{{bmatrix}} {body} \end{{bmatrix}}", width, tall=True)
 
@@ -184,7 +186,9 @@ class TexTypesetter(Typesetter):
 
 
 class WebTypesetter(TexTypesetter):
-    """For a browser, which can show any letter."""
+    """For a browser, which can show any letter and spaces rows by itself."""
+
+    after_tall_row = r" \\ "
 
     def foreign(self, character: str) -> str:
         return rf"\text{{{character}}}"

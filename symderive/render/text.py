@@ -62,7 +62,7 @@ class UnicodeTypesetter(Typesetter):
             "  ".join(box.text + " " * int(w - box.width) for box, w in zip(row, widths, strict=True)) for row in rows
         ]
         fences = ["[]"] if len(rows) == 1 else ["⎡⎤", *["⎢⎥"] * (len(rows) - 2), "⎣⎦"]
-        return _box("\n  ".join(f"{left} {line} {right}" for (left, right), line in zip(fences, lines, strict=True)))
+        return _box("\n  ".join(f"{ends[0]} {line} {ends[1]}" for ends, line in zip(fences, lines, strict=True)))
 
     def stacked(self, op: str, *boxes: Box) -> Box | None:
         return _box("½", Binds.PRODUCT) if op == "/" and [box.text for box in boxes] == ["1", "2"] else None
@@ -104,7 +104,7 @@ def _blocks(document: Document, width: int) -> Iterator[RenderableType]:
             table = Table(*(Column(prose(cell)) for cell in section.table[0]), box=None, pad_edge=False)
             for row in section.table[1:]:
                 table.add_row(*map(prose, row))
-            yield from [table, Text()]
+            yield from (table, Text())
         for line in typeset(section.steps, UnicodeTypesetter(document.loss_symbol, width)):
             if line.reason:
                 yield prose(line.reason)

@@ -55,8 +55,7 @@ class Batch:
         """The mean over examples of a formula for `quantity`, at that quantity's `outside_axes`."""
         _, *own = axes(self.stacked(quantity).shape)
         each = of_example(expr, quantity, self.varying, self.stacked)
-        moved = {old: new for old, new in zip(own, outside_axes(quantity), strict=True) if isinstance(old, Index)}
-        return total(rename(each, moved), self.example) / Size(self.work.examples)
+        return total(moved(each, own, outside_axes(quantity)), self.example) / Size(self.work.examples)
 
 
 def sections(work: Work) -> Iterator[Section]:

@@ -12,7 +12,7 @@ from symderive.calculus.sweep import Sweep
 from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import Entry, axes, entry_of, fresh_axes, mentions, rename, substitute
+from symderive.language.indices import Entry, axes, entry_of, fresh_axes, mentions, moved, substitute
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose, relation, words
@@ -50,7 +50,7 @@ def feature_map(work: Work, degree: int) -> Section:
         )
         other = fresh_axes(weight.shape, axes(user.shape))
         page.about(*other, *at)
-        slope = rename(derivative(mapped[user], weight), dict(zip(at, other, strict=True)))
+        slope = moved(derivative(mapped[user], weight), at, other)
         if weight not in mentions(slope):
             second = partial(
                 page.show(Entry(user)),

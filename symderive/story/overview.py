@@ -10,7 +10,7 @@ from symderive.language.formula import Formula
 from symderive.language.model import Model
 from symderive.story import backward, statement
 from symderive.story.page import Work
-from symderive.story.records import Document, Prose, Section, Step, prose
+from symderive.story.records import Check, Document, Prose, Section, Step, prose
 
 
 def overview(models: Sequence[Model], network: Model) -> Document:
@@ -44,7 +44,7 @@ def overview(models: Sequence[Model], network: Model) -> Document:
 def _results(work: Work) -> list[Step]:
     """The boxed results of the whole checked sweep, each with its last side alone."""
     steps = [step for section in backward.backward(work) for step in section.steps]
-    check = "numeric" if any(step.check == "numeric" for step in steps) else "proved"
+    check: Check = "numeric" if any(step.check == "numeric" for step in steps) else "proved"
     ends = [(step.formula.args[0], step.formula.args[-1]) for step in steps if step.result]
     return [Step(Formula("relation", sides, value=("=",)), (), check) for sides in ends]
 

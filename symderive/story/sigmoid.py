@@ -104,7 +104,8 @@ def _scoring_rule(work: Work, one: Expr, zero: Expr, yhat: Entry) -> Iterator[Se
     """The section on a proper scoring rule, if this loss is proved to be one."""
     truth = work.symbol("p", "q", order=-1)
     text = prose(
-        "Let the label be 1 with probability {}, strictly between 0 and 1. The expected loss is least when the prediction is that probability.",
+        "Let the label be 1 with probability {}, strictly between 0 and 1. The expected loss is least when "
+        "the prediction is that probability.",
         build.name(truth),
     )
     # Every number between 0 and 1 is the sigmoid of something.

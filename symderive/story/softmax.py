@@ -66,9 +66,9 @@ class Use:
 def find(work: Work) -> Use | None:
     graph = work.structure.graph
     for quantity, expr in reversed(graph.items()):
-        if isinstance(expr, Softmax) and isinstance(expr.body, Entry) and len(quantity.shape) == 1:
-            if expr.body.quantity.shape == quantity.shape:
-                return Use(work, quantity, expr.body.quantity)
+        logits = expr.body.quantity if isinstance(expr, Softmax) and isinstance(expr.body, Entry) else None
+        if logits and logits.shape == quantity.shape and len(quantity.shape) == 1:
+            return Use(work, quantity, logits)
     for part in (part for expr in reversed(graph.values()) for part in walk(expr) if isinstance(part, Softmax)):
         shape = (part.bound[0].size,)
         return Use(
@@ -147,7 +147,8 @@ def _shift_invariance(use: Use) -> Section:
 
 def _jacobian(use: Use) -> Section:
     text = prose(
-        "Every output depends on every score, through the denominator. The Kronecker delta is 1 where its two indices are equal, and 0 elsewhere."
+        "Every output depends on every score, through the denominator. The Kronecker delta is 1 where its two "
+        "indices are equal, and 0 elsewhere."
     )
     page = use.page("The Jacobian of the softmax", text)
     show, j, (k,) = page.show, use.index, outside_axes(use.logits)
