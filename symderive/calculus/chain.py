@@ -20,7 +20,7 @@ from symderive.language.indices import (
     leaves,
     memoised,
     mentions,
-    rename,
+    moved,
     total,
 )
 from symderive.language.model import Quantity
@@ -49,8 +49,7 @@ def pull_back(quantity: Quantity, expr: Expr, adjoint: Expr, wanted: Collection[
     for entry, share in _descend(expr, adjoint, live, wanted):
         target = outside_axes(entry.quantity)
         share = total(share * Mul(*map(Delta, entry.at, target)), *entry.free)
-        back = zip(target, axes(entry.quantity.shape), strict=True)
-        shares[entry.quantity].append(rename(share, {old: new for old, new in back if isinstance(old, Index)}))
+        shares[entry.quantity].append(moved(share, target, axes(entry.quantity.shape)))
     return {used: Add(*terms) for used, terms in shares.items()}
 
 

@@ -28,6 +28,12 @@ class Letters:
         for size in sizes:
             self.next(size, ())
 
+    def claim(self, wishes: Iterable[str]) -> list[str]:
+        """Those of the names that are no index's letter. The first of them will never become one."""
+        left = [name for name in wishes if not any(name in own for own in self._own.values())]
+        self._taken.update(left[:1])
+        return left
+
     def next(self, size: str, in_use: Collection[str]) -> str:
         """The size's first letter that is not in use."""
         own = self._own.setdefault(size, [])

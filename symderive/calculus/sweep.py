@@ -173,8 +173,8 @@ class Sweep:
         between = downstream(self.graph, [score]) & upstream(self.graph, score.adjoint)
         for quantity, expr in self.graph.items():
             if quantity in between and quantity != score:
-                moved = push_forward(expr, tangents, lambda entry: entry_of(tangents[entry.quantity], entry))
-                tangents[quantity] = self.simplify(_limit(moved, score)).expr
+                change = push_forward(expr, tangents, lambda entry: entry_of(tangents[entry.quantity], entry))
+                tangents[quantity] = self.simplify(_limit(change, score)).expr
         return tangents.get(score.adjoint, S.Zero)
 
 

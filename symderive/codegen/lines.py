@@ -99,7 +99,8 @@ def _spelled(expr: Expr, lines: _Lines) -> Expr:
         return size + Log1p(exp(-2 * size)) - log(2)
     tail = lines.named(exp(-size), "tail", u)  # at most 1, so it cannot overflow
     if isinstance(expr, Softplus):
-        return Maximum(u, 0) + Log1p(tail)
+        word = "softplus_minus" if u.could_extract_minus_sign() else "softplus"
+        return lines.named(Maximum(u, 0) + Log1p(tail), word, u)
     return Maximum(tail, GreaterEqual(u, 0)) / (1 + tail)  # the numerator is 1 for u ≥ 0, else exp(u)
 
 

@@ -12,7 +12,7 @@ from sympy import Expr, Mul
 
 from symderive.calculus.reading import Reading
 from symderive.language import formula as build
-from symderive.language.formula import ATOM, Formula
+from symderive.language.formula import ATOM, PRECEDENCE, Formula
 from symderive.language.functions import FUNCTIONS, Where
 from symderive.language.indices import (
     EXAMPLES,
@@ -28,6 +28,8 @@ from symderive.language.indices import (
 )
 from symderive.language.model import Quantity
 from symderive.language.operators import Inverse, LogDet, Max
+
+LONG_LINE = 90
 
 Axes = tuple[Index, ...]
 
@@ -57,7 +59,14 @@ class NumPyPrinter(Reading):
 
     def doprint(self, item: Array | sympy.Symbol | str) -> str:
         """The entry point for `lambdify`. Anything but an `Array` is code already."""
-        return str(self.array(*item) if isinstance(item, Array) else item)
+        if not isinstance(item, Array):
+            return str(item)
+        code, terms = self.array(*item), list[str]()
+        first = code
+        while len(str(code)) > LONG_LINE and first.op in ("+", "-"):  # one term to a line
+            terms.insert(0, f"{first.op} {first.args[1].within(PRECEDENCE['*'])}")
+            first = first.args[0]
+        return "\n        ".join(["(", str(first), *terms]) + "\n    )" if terms else str(code)
 
     def array(self, expr: Expr, subscripts: Sequence[Subscript]) -> Formula:
         """Code for the array of exactly these axes."""

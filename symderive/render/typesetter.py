@@ -88,6 +88,8 @@ class Typesetter(ABC):
             case "**":
                 exponent = around(self.mark("⊙") if args[0].shape else EMPTY, self.set(args[1]))
                 return self._power(self._within(args[0], Binds.ATOM), exponent)
+            case "@" if unsigned := _without_minus(formula):
+                return self.set(build.apply("neg", unsigned))
             case "@" | "outer" | "T":
                 return self._matrix_product(_factors(formula))
             case op if op in SIGNS:
@@ -199,8 +201,8 @@ class Typesetter(ABC):
         return self._fitting("/", above, under) or around(above, self.mark("/"), under, Binds.OPEN)
 
     def _times(self, left: Formula, right: Formula) -> Box:
-        if left.op == "neg":
-            return self.set(build.apply("neg", build.apply("*", *left.args, right)))
+        if unsigned := _without_minus(left):
+            return self.set(build.apply("neg", Formula("*", (unsigned, right), left.shape or right.shape)))
         if left.shape and right.shape:
             sides = [self.set(side) for side in (left, right)]
             ends = [
@@ -221,8 +223,8 @@ class Typesetter(ABC):
         return row([first, around(self.mark("·" if dot else " "), second)], min(second.binds, Binds.PRODUCT))
 
     def _over(self, top: Formula, bottom: Formula) -> Box:
-        if top.op == "neg":
-            return self.set(build.apply("neg", build.apply("/", *top.args, bottom)))
+        if unsigned := _without_minus(top):
+            return self.set(build.apply("neg", Formula("/", (unsigned, bottom), top.shape or bottom.shape)))
         above, below, one = self.set(top), self.set(bottom), self.mark("1")
         # A plain divisor of something long stands in front of it, as in ½(ŷ − y)².
         in_front = (
@@ -303,6 +305,13 @@ def _factors(formula: Formula) -> list[Factor]:
 
 def _turned(factors: list[Factor]) -> list[Factor]:
     return [(operand, not turned) for operand, turned in reversed(factors)]
+
+
+def _without_minus(formula: Formula) -> Formula | None:
+    """A product that starts with a minus sign, without it."""
+    if formula.op in ("*", "/", "@") and (first := _without_minus(formula.args[0])):
+        return replace(formula, args=(first, formula.args[1]))
+    return formula.args[0] if formula.op == "neg" else None
 
 
 def _starts_with_digit(formula: Formula) -> bool:

@@ -117,7 +117,10 @@ def _chain_rule(page: Page, work: Work, gradient: Gradient, at: Entry, result: S
     for user in gradient.users:
         page.about(*at.at, *axes(user.shape))
         local = partial(page.show(Entry(user)), page.show(at), value=derivative(spell_out(work.graph[user]), quantity))
-        slope = page.show(work.sweep.simplify(derivative(work.graph[user], quantity)).expr)
+        simplified = work.sweep.simplify(derivative(work.graph[user], quantity))
+        for fact in simplified.facts:
+            _establish(page, work, fact)
+        slope = page.show(simplified.expr)
         slopes.append(slope)
         if user == loss:
             links.append(slope)

@@ -21,6 +21,7 @@ from symderive.language.indices import (
     Size,
     axes,
     mentions,
+    moved,
     rename,
     substitute,
     total,
@@ -135,9 +136,9 @@ def _true_class_rises(page: Page, batch: Batch) -> None:
     (k,) = axes(score.shape)
     assert isinstance(k, Index)
     true = Index(k.size, 1)
-    moved = {param: Entry(param) - Entry(batch.rate) * final(work, param) for param in work.model.params}
+    stepped = {param: Entry(param) - Entry(batch.rate) * final(work, param) for param in work.model.params}
     score_of = work.opened_to(work.graph[score], *work.model.params)
-    change = substitute(rename(substitute(score_of, moved) - score_of, {k: true}), {target: Delta(k, true)})
+    change = substitute(rename(substitute(score_of, stepped) - score_of, {k: true}), {target: Delta(k, true)})
     short = work.sweep.simplify(change).expr
     if proves_positive(short, page.facts, or_zero=True):
         page.about(t=true)

@@ -66,7 +66,8 @@ class Work:
 
     def symbol(self, *wishes: str, shape: Shape = (), role: Role = "defined", **details: Any) -> Quantity:
         """A quantity for the telling, under the first of these names that the model leaves free."""
-        return Quantity(self.model.unused(*wishes), role, shape, details.pop("order", LAST), **details)
+        name = self.model.unused(*self.letters.claim(wishes) or [f"{wishes[0]}tilde"])
+        return Quantity(name, role, shape, details.pop("order", LAST), **details)
 
     def loss_in(self, *quantities: Quantity) -> Expr | None:
         """The loss in these quantities and constants alone, if it has a short form like that."""
