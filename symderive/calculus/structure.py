@@ -95,12 +95,11 @@ class Structure:
 
     def _affine_chain(self, quantity: Quantity) -> tuple[Expr, set[Quantity]]:
         """A definition with the bare products that only it uses written in: u = W @ x, then z = u + b."""
-        bare = {
-            used: self.graph[used]
-            for used in mentions(self.graph[quantity])
-            if isinstance(self.graph.get(used), Sum) and self._users(used) == [quantity] and self.graph[quantity].is_Add
-        }
-        return substitute(self.graph[quantity], bare), {quantity, *bare}
+        expr = self.graph[quantity]
+        terms = [term.quantity for term in expr.args if expr.is_Add and isinstance(term, Entry)]
+        products = [term for term in terms if isinstance(self.graph.get(term), Sum) and _uses(expr)[term] == 1]
+        bare = {product: self.graph[product] for product in products if self._users(product) == [quantity]}
+        return substitute(expr, bare), {quantity, *bare}
 
     def _name_score(self) -> None:
         original = self.graph

@@ -37,6 +37,7 @@ MAX_WRITTEN_IN = 150  # the length of the longest gradient that is tried inside 
 MAX_SPAN = 6  # how many gradients are tried at once, through one another
 MIN_GAIN = 0.15
 MAX_UNFOLDED = 1000
+MAX_NESTING = 40
 MAX_LENGTH = 20_000
 
 
@@ -63,7 +64,7 @@ def unfolded(expr: Expr, graph: Graph, keeping: Collection[Quantity] = ()) -> Ex
     for quantity in reversed(list(graph)):
         if quantity not in keeping:
             expr = substitute(expr, {quantity: graph[quantity]})
-        if length(expr) > MAX_UNFOLDED:
+        if length(expr) > MAX_UNFOLDED or _nesting(expr) > MAX_NESTING:
             return None
     return expr
 
@@ -181,6 +182,11 @@ class Sweep:
 @memoised
 def _symbols(expr: Expr) -> int:
     return 1 if isinstance(expr, Leaf) and not parts(expr) else sum(map(_symbols, parts(expr)))
+
+
+@memoised
+def _nesting(expr: Expr) -> int:
+    return 1 + max(map(_nesting, parts(expr)), default=0)
 
 
 def _limit(expr: Expr, quantity: Quantity) -> Expr:

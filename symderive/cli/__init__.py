@@ -1,6 +1,8 @@
 """The `symderive` command. Command modules import the library only when they run, to keep `--help` quick."""
 
 import gc
+import io
+import sys
 from typing import Any
 
 import click
@@ -55,6 +57,8 @@ def run() -> None:
     """Run as a process of its own."""
     # Imports make many objects and little garbage: collecting rarely, and not at exit, saves a tenth of a second.
     gc.set_threshold(500_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # results hold ŷ, and a pipe on Windows would not
     try:
         main(prog_name="symderive")
     finally:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from sympy import Expr, exp, log
+from sympy import Expr, Pow, exp, log
 
 from symderive.calculus.names import Glossary, pattern
 from symderive.calculus.sweep import Graph
@@ -44,6 +44,7 @@ from symderive.language.indices import (
 from symderive.language.model import Quantity
 from symderive.language.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
 
+WORDS = {Sum: "sum", Comparison: "mask", Pow: "power"}
 LINEAR_BELOW = -37  # log softplus(u) = u to double precision
 
 
@@ -129,13 +130,7 @@ def _without_repeats(graph: Graph, unused: Callable[[str], str]) -> dict[Quantit
         inner = with_parts(part, shared)
         if not _is_costly(part) or counts[pattern(part)[0]] < 2:
             return inner
-        word = (
-            "sum"
-            if isinstance(part, Sum)
-            else "mask"
-            if isinstance(part, Comparison)
-            else NAMES.get(type(part), "term")
-        )
+        word = next((word for kind, word in WORDS.items() if isinstance(part, kind)), NAMES.get(type(part), "term"))
         entry = lines.named(inner, word, part)
         lines.known.add(part, entry)
         return entry

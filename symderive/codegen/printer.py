@@ -142,7 +142,8 @@ class NumPyPrinter(Reading):
                 self.array(Mul(*left), (*others[:1], index)),
                 self.array(Mul(*right), (index, *others[1:])),
             )
-            return Formula("@", sides)
+            # `@` keeps Python's lock while it makes a small result, however long the sum; `dot` lets threads run.
+            return self._np("dot", *sides) if index.size == EXAMPLES else Formula("@", sides)
         if free(factors[0]) == free(body):
             return self._reduced("sum", body, (index,), others)
         operands = [(factor, _in_memory_order(free(factor))) for factor in factors]

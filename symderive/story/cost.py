@@ -85,8 +85,8 @@ def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
         prose("It is minimised over all the parameters."),
         Formula("beside", (problem, relation(theta, "=", params))),
     )
-    whole = work.opened_to(Entry(loss), *model.params)
-    if not work.structure.linear or whole is None:
+    whole = work.opened_to(Entry(loss), *model.params) if work.structure.linear else None
+    if whole is None:
         return page.section()
     x = batch.stacked(model.inputs[0])
     shape = relation(size, "×", build.size(x.shape[1]))

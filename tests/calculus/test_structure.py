@@ -16,6 +16,7 @@ HEAD = "x: Input[D]; y: Real; w: Param[D]; b: Param; "
         ("loss = (w @ x + b - y)**2", "z", "b", True, True),
         ("yhat = exp(-(w @ x + b)); loss = (yhat - y)**2", "z", "b", True, False),
         ("s = w @ x; loss = (s - y)**2 * exp(-b) + b", "s", None, False, False),
+        ("s = w @ x; loss = softplus(s) - y * s + b", "s", None, False, False),
         ("s = w @ x + 2 * b; loss = (s - y)**2", "s", None, False, False),
         ("s = w @ x + b; loss = (s - y)**2 + b**2", None, None, False, False),
     ],
