@@ -80,10 +80,10 @@ def solve(
         if options.method in FIRST_ORDER or (options.method == "lbfgs" and not kernel.structure.hidden):
             result = _checked(result, problem)
         if result.end is End.UNBOUNDED and options.l2 is None and options.method == "auto":
-            notes.append(f"{_no_optimum(kernel)} A small penalty was added: --l2 {SMALL_L2:g}.")
+            notes.append(f"{_no_optimum(result.objective)} A small penalty was added: --l2 {SMALL_L2:g}.")
             result = _optimum(problem, SMALL_L2, options, progress)
         if result.end is not End.CONVERGED:
-            notes.append(_why_not_converged(result, kernel))
+            notes.append(_why_not_converged(result))
         params = result.objective.balanced(result.params)
     if not np.isfinite(params).all() or not np.isfinite(result.history[-1]):
         raise DataError("The fit overflows in the data's own units. Rescale the largest or smallest columns.")
@@ -169,17 +169,18 @@ def _checked(result: _Result, problem: Problem) -> _Result:
     return result._replace(end=End.OUT_OF_STEPS, optimum=optimum)
 
 
-def _no_optimum(kernel: Kernel) -> str:
-    domain = kernel.model.targets[0].domain
-    if domain and (domain.values or domain.sums_to_one):
-        return "The classes are separable, fully or in part, so the loss has no finite optimum."
-    return "The loss keeps falling as the parameters grow, so it has no finite optimum."
+def _no_optimum(objective: Objective) -> str:
+    if not objective.classifies:
+        return "The loss keeps falling as the parameters grow, so it has no finite optimum."
+    if objective.kernel.structure.hidden:
+        return "The weights keep growing as the loss falls, as they do when hidden units make the classes separable."
+    return "The classes are separable, fully or in part, so the loss has no finite optimum."
 
 
-def _why_not_converged(result: _Result, kernel: Kernel) -> str:
+def _why_not_converged(result: _Result) -> str:
     if result.end is End.UNBOUNDED:
         advice = "The penalty does not reach the biases." if result.objective.l2 else "Give --l2 above 0."
-        return f"Not converged. {_no_optimum(kernel)} {advice}"
+        return f"Not converged. {_no_optimum(result.objective)} {advice}"
     if result.end is End.STALLED:
         return "Not converged: no step lowers the objective further, but this could not be shown to be its optimum."
     steps = f"Not converged after {len(result.history) - 1:,} steps"

@@ -10,6 +10,7 @@ from symderive.errors import DataError
 from symderive.training.optimisers import Array
 
 EPSILON = float(np.finfo(float).eps)
+TINIEST = 1e-300
 # A block's product is a whole matrix, which pays only if the block has many rows.
 LONGEST_ROW = 2048
 
@@ -71,6 +72,8 @@ def _rescaled_moments(X: Array, which: Array, names: Sequence[str]) -> tuple[Arr
     middle = low + reach
     # Values that differ only in their last bits, as 0.3 and 0.1 + 0.2 do, are one value.
     reach[reach <= 2 * EPSILON * abs(middle)] = 0
+    for column in which[(reach > 0) & (reach < TINIEST)]:
+        raise DataError(f"Column {names[column]} varies by less than {TINIEST:g}, too little for a weight to undo.")
     if not reach.any():
         return middle, reach
     mean, square = sum_blocks(moments, len(X), 16 * len(which)) / len(X)

@@ -16,8 +16,8 @@ def invert(hessian: Array, point: Point, penalty: Array | float = 0.0) -> Invers
     scale = abs(hessian).max(initial=0)
     if not scale < inf:
         return _uniform(point)
-    # The damping bounds a step where the loss is straight, and vanishes with the square of the gradient.
-    ridge = 1e-14 * scale + 1e-200 + 0.03 * _level(point)
+    # The damping bounds the step where the loss is nearly straight.
+    ridge = 1e-14 * scale + 1e-200 + 0.03 * max(_level(point) - 10 * scale, 0)
     hessian.flat[:: len(hessian) + 1] += penalty + ridge
     try:
         root = _inverse_cholesky(hessian)

@@ -7,7 +7,7 @@ import numpy as np
 
 from symderive.calculus.structure import Structure
 from symderive.training.optimisers import Array, Rows
-from symderive.training.optimisers.columns import Columns
+from symderive.training.optimisers.columns import TINIEST, Columns
 
 # A table of at most this many cells is about one block, so what is computed from it may be kept.
 SMALL = 1 << 19
@@ -34,7 +34,7 @@ class Design:
             return cls.raw(X)
         centred = all(layer.bias is not None for layer in layers)
         scale = columns.spread if centred else np.hypot(columns.spread, columns.mean)
-        return cls(X, columns.mean * centred, np.where(scale > 0, 1 / scale, 0), centred)
+        return cls(X, columns.mean * centred, np.where(scale > TINIEST / 1e6, 1 / scale, 0), centred)
 
     def for_raw_penalty(self, l2: float) -> "Design":
         """Units in which the data and a penalty on the raw weights together curve each weight alike."""

@@ -11,6 +11,7 @@ from math import inf
 import numpy as np
 
 from symderive.training.optimisers import Array, Rows
+from symderive.training.optimisers.columns import EPSILON
 from symderive.training.optimisers.minimise import Curvature, End, Goal, Outcome, minimise
 from symderive.training.optimisers.objective import Point
 from symderive.training.optimisers.scores import RowLoss, Scores
@@ -50,10 +51,11 @@ class Tangents:
         return np.einsum("jkn,jln->kln", apart * (shares / self.mu)[:, None], apart)
 
     def touching(self, loss: RowLoss, z: Array) -> "Tangents":
-        """With the tangent at z added, in the rows where it is new."""
+        """With the tangent at z added, in the rows where the loss lies above all the others."""
         losses, slopes = loss.head(z, slice(None))
         offsets = losses - (slopes * z).sum(axis=0)
-        new = np.isfinite(offsets) & ~(self.slopes == slopes).all(axis=1).any(axis=0)
+        height = self.heights(z, slice(None)).max(axis=0, initial=-inf)
+        new = np.isfinite(offsets) & (losses > height + 4 * EPSILON * (abs(losses) + abs(offsets)))
         if not new.any():
             return self
         offsets = np.vstack([self.offsets, np.where(new, offsets, -inf)])
@@ -65,9 +67,10 @@ def minimise_kinked(
     best: Point,
     first_value: float,
     curvatures: Callable[[Scores], list[Curvature]],
+    rounds: int | None,
     report: Callable[[float], None],
 ) -> Outcome:
-    """Go on from `best`, where the descent on the loss itself met a corner."""
+    """Go on from `best`. Each round either adds a tangent to each row or sharpens the smoothing."""
     function, everything, N = scores.coordinates, slice(None), len(scores)
 
     def size(value: float) -> float:
@@ -83,7 +86,7 @@ def minimise_kinked(
         tangents = tangents.touching(scores.loss, z + reach * shift[:, None])
 
     floor = -inf
-    for _ in range(MOST_ROUNDS):
+    for _ in range(rounds or MOST_ROUNDS):
         smoothed = replace(scores, loss=tangents)
         goal = Goal(relative=0, absolute=1e-9 * tangents.mu / N, steps=200)
         (phi, _, _), end = minimise(smoothed, smoothed(phi), curvatures(smoothed), goal)
@@ -100,9 +103,8 @@ def minimise_kinked(
             floor = point.value - slack
         if best.value - floor <= AIM * size(best.value):
             break
-        if uncovered.mean() > slack / 3 and tangents.slopes.size + z.size <= MOST_NUMBERS:
-            tangents = tangents.touching(scores.loss, z)
-        else:
-            tangents = replace(tangents, mu=tangents.mu / 4)
+        coarse = uncovered.mean() > slack / 3 and tangents.slopes.size + z.size <= MOST_NUMBERS
+        finer = tangents.touching(scores.loss, z) if coarse else tangents
+        tangents = replace(tangents, mu=tangents.mu / 4) if finer is tangents else finer
     close = best.value - floor <= PROMISE * size(best.value)
     return Outcome(best, End.CONVERGED if close else End.STALLED)

@@ -43,9 +43,9 @@ def least_squares(coordinates: Coordinates, X_low: Array | None, y_low: Array | 
         return Exact(params, None, [origin.value, point.value], point.finite)
 
     problem = _Extended(coordinates, bend, diagonal, X_low, y_low)
-    weights, converged = problem.refine(theta)
-    theta[coordinates.places] = weights[0] / problem.ratio
-    return Exact(*problem.in_data_units(weights), [origin.value, objective(theta).value], converged)
+    refined, converged = problem.refine(theta)
+    theta[coordinates.places] = refined[0] / problem.ratio
+    return Exact(*problem.in_data_units(refined), [origin.value, objective(theta).value], converged)
 
 
 def _rounding(coordinates: Coordinates, theta: Array, residual: float) -> Array:

@@ -57,8 +57,13 @@ class Objective:
             self.gain[weights] = design.gain
             self.penalty[weights] = (np.sqrt(l2) * design.gain * units) ** 2
         self._input, self._target = kernel.model.inputs[0].name, kernel.model.targets[0].name
-        units = max((len(weights) for weights, _ in self.layers), default=1)
-        self._row_bytes = 8 * (design.X.shape[1] + 4 * max(units, prod(y.shape[1:])))
+        widest = max([prod(y.shape[1:]), *(len(weights) for weights, _ in self.layers)])
+        self._row_bytes = 8 * (design.X.shape[1] + 4 * widest)
+
+    @property
+    def classifies(self) -> bool:
+        domain = self.kernel.model.targets[0].domain
+        return bool(domain and (domain.values or domain.sums_to_one))
 
     def shape(self, quantity: Quantity) -> tuple[int, ...]:
         return tuple(self.sizes[size] for size in quantity.shape)

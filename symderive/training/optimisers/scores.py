@@ -45,6 +45,12 @@ class DerivedLoss:
     def curvature(self, z: Array, rows: Rows) -> Array:
         return self.kernel.curvature(**self._arguments(z, rows)).T.reshape(len(z), *z.shape)
 
+    def bends(self, K: int) -> bool:
+        """Whether the first rows' losses have any curvature at scores scattered around zero and around y."""
+        rows, scatter = np.arange(256) % len(self.y), 3 * np.sin(np.arange(1.0, 1 + 256 * K)).reshape(K, -1)
+        near = self.y[rows].T if self.y.shape[1:] in ((), (K,)) else 0
+        return any(self.curvature(z, rows).any() for z in (scatter, scatter + near))
+
 
 @cache
 def _contrasts(K: int) -> Array:

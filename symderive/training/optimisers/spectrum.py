@@ -1,6 +1,7 @@
 """The singular values of the design: its rank, and coordinates in which it is well conditioned."""
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -34,19 +35,24 @@ def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectr
         if not len(live) or squares[0] > 1e-8 * squares[-1]:
             return spectrum(np.sqrt(squares), directions)
 
-    triangle = np.empty((0, len(live)))
-    for part in map_blocks(lambda rows: _triangle(design.rows(rows)[:, live]), N, min(8 * D, LONGEST_ROW // 4)):
-        triangle = _triangle(np.vstack([triangle, part]))
-    _, values, directions = np.linalg.svd(triangle / np.sqrt(N), full_matrices=False)
+    # Eliminating a column of ones takes out what rounding left of the means.
+    ones = int(design.centred)
+
+    def part(rows: slice) -> Array:
+        A = design.rows(rows)[:, live]
+        return _triangle(np.hstack([np.ones((len(A), ones)), A]))
+
+    triangle = reduce(lambda a, b: _triangle(np.vstack([a, b])), map_blocks(part, N, min(8 * D, LONGEST_ROW // 4)))
+    _, values, directions = np.linalg.svd(triangle[ones:, ones:] / np.sqrt(N), full_matrices=False)
     # Each value of X was rounded at its own size, which standardising may have magnified.
     rounding = EPSILON * (abs(columns.mean) * design.gain)[live]
-    kept = values > 4 * (abs(directions) @ rounding) + 50 * EPSILON * values[0]
+    kept = values > 4 * (abs(directions) @ rounding) + min(50 + N, 5000) * EPSILON * values.max(initial=0)
     return spectrum(values[kept], directions[kept].T)
 
 
 def _triangle(rows: Array) -> Array:
-    """Fewer rows with the same Gram matrix."""
-    return np.asarray(np.linalg.qr(rows, mode="r")) if len(rows) > rows.shape[1] else rows
+    """R of rows = QR, which has the same Gram matrix."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _gram(design: Design, columns: Columns, sample: Sample | None) -> Array:

@@ -19,6 +19,8 @@ from symderive.training.optimisers.separation import Separation
 MOST_FOR_HESSIAN = 4000
 # A small problem is solved to the last digit. A large one stops when this share of the objective is left.
 TOLERANCE, LARGE_TOLERANCE = 1e-17, 1e-9
+# A weight of this size, in standard units, makes a step function of a hidden unit.
+RUNAWAY = 40
 
 
 @dataclass(frozen=True)
@@ -51,41 +53,47 @@ def fit_general(objective: Objective, run: Run) -> Outcome:
     for weights, bias in objective.layers if structure.hidden else ():
         last_layer[weights if bias is None else np.append(weights, bias)] = 0
     # Hidden units saturate on the way to infinity, and then no ray shows it. Their size does.
-    bound = 100 * max(1, abs(objective.y).max()) if structure.hidden and not objective.l2 else inf
+    bound = RUNAWAY if structure.hidden and objective.classifies and not objective.l2 else inf
     watch = Separation(objective, start, len(objective.y), lambda step: abs(step).max(), last_layer, bound)
     if run.optimizer == "auto" and (structure.hidden or structure.kinked or objective.size > 200):
         run = replace(run, optimizer="lbfgs")
     exact = [curvature.differenced(objective, objective.size)]
     curvatures = run.choose(curvature.uniform(start), exact, objective.size)
     tolerance = LARGE_TOLERANCE if large or structure.hidden else TOLERANCE
-    goal = Goal(tolerance, run.steps or (1000 if large else 5000))
+    goal = Goal(tolerance, run.steps or min(max(10**10 // (len(objective.y) * objective.size or 1), 500), 5000))
     return minimise(objective, start, curvatures, goal, watch, run.report, length=20)
 
 
 def fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> Outcome:
     """A model of one affine score. The outcome is in the coordinates given."""
-    objective = coordinates.objective
-    everything = Scores(coordinates, DerivedLoss(objective))
-    N, kinked = len(everything), objective.kernel.structure.kinked
+    loss, kinked = DerivedLoss(coordinates.objective), coordinates.objective.kernel.structure.kinked
+    everything = Scores(coordinates, loss)
+    N, K = len(everything), len(coordinates.Q)
+    straight = kinked and not loss.bends(K)
+    guide = replace(everything, sample=sampler.draw(N // 10)) if sampler and not straight else None
 
     def curvatures(scores: Scores, guide: Scores | None = None) -> list[Curvature]:
-        cost = curvature.evaluation_cost(len(scores), len(coordinates.Q), coordinates.shape[1])
-        exact = [curvature.hessian(rows, cost) for rows in (guide, scores) if rows is not None]
+        cost = curvature.evaluation_cost(len(scores), K, coordinates.shape[1])
+        exact = [curvature.hessian(rows, cost) for rows in (guide, scores) if rows]
         return run.choose(curvature.factored(guide or scores, cost), exact, coordinates.size)
 
-    guide, warm = None, None
-    if sampler:
-        guide = replace(everything, sample=sampler.draw(N // 10))
-        if run.optimizer == "auto":
-            warm = _warm_start(guide, curvatures)
+    warm = _warm_start(guide, curvatures) if guide and run.optimizer == "auto" else None
     start, point = warm or (_cold_start(coordinates, run.seed),) * 2
     run.report(point.value)
-    watch = Separation(coordinates, start, N, (guide or everything).move)
-    tolerance = LARGE_TOLERANCE if run.large else TOLERANCE
-    goal = Goal(tolerance, run.steps or (50 if kinked else 2000))
-    outcome = minimise(coordinates, point, curvatures(everything, guide), goal, watch, run.report)
+
+    def by_gradients(point: Point) -> Outcome:
+        watch = Separation(coordinates, start, N, (guide or everything).move)
+        goal = Goal(LARGE_TOLERANCE if run.large else TOLERANCE, run.steps or (60 if kinked else 2000))
+        return minimise(coordinates, point, curvatures(everything, guide), goal, watch, run.report)
+
+    def by_tangents(point: Point) -> Outcome:
+        return minimise_kinked(everything, point, start.value, curvatures, run.steps, run.report)
+
+    # A loss with corners may yet be smooth enough, as Huber's is. One of straight pieces may not be convex.
+    first, second = (by_tangents, by_gradients) if straight else (by_gradients, by_tangents)
+    outcome = first(point)
     if kinked and outcome.end in (End.STALLED, End.OUT_OF_STEPS) and not run.steps:
-        return minimise_kinked(everything, outcome.point, start.value, curvatures, run.report)
+        return second(outcome.point)
     return outcome
 
 
