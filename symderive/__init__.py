@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from symderive.checking.blackbox import assert_gradient as assert_gradient
     from symderive.checking.blackbox import check_gradient as check_gradient
+    from symderive.checking.verification import verify as verify
     from symderive.codegen.export import export as export
     from symderive.codegen.kernel import compile as compile
     from symderive.derivation import derive as derive
@@ -27,6 +28,7 @@ _HOMES = {
     "load_fit": "training.saving",
     "parse": "language.loading",
     "train": "training.fitting",
+    "verify": "checking.verification",
 }
 __all__ = list(_HOMES)
 

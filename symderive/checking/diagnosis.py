@@ -51,9 +51,7 @@ def _slip(problem: Problem, parameter: Parameter, probes: list[Probe]) -> str | 
     return next((slip for slip, repaired, fitted in repairs if _explains(repaired, probes, fitted)), None)
 
 
-def _repairs(
-    problem: Problem, parameter: Parameter, probes: list[Probe]
-) -> Iterator[tuple[str, Vector, bool]]:
+def _repairs(problem: Problem, parameter: Parameter, probes: list[Probe]) -> Iterator[tuple[str, Vector, bool]]:
     """Each slip, the gradient without it, and whether a free number was fitted to get that."""
     gradient, point, name = problem.gradient, problem.point, parameter.name
     own = gradient[parameter.span].reshape(parameter.given.shape)
@@ -75,9 +73,7 @@ def _repairs(
     for term, spelled, penalty in ((point, name, "an L2"), (np.sign(point), f"sign({name})", "an L1")):
         if c := _fit(term, probes):
             slip = f"a term proportional to {spelled} is {'missing' if c > 0 else 'in excess'}"
-            slip += (
-                f", as with {penalty} regulariser: {'add' if c > 0 else 'subtract'} {abs(c):.4g} * {spelled}"
-            )
+            slip += f", as with {penalty} regulariser: {'add' if c > 0 else 'subtract'} {abs(c):.4g} * {spelled}"
             yield slip, gradient + c * term, True
 
 

@@ -132,9 +132,7 @@ class Problem:
         returned = self._first_call("loss")
         array = _real_array(returned)
         if array is None or array.size != 1:
-            raise UserCodeError(
-                f"loss must return one real number, but returned {_kind(returned)}{self._line('loss')}"
-            )
+            raise UserCodeError(f"loss must return one real number, but returned {_kind(returned)}{self._line('loss')}")
         if not math.isfinite(value := float(array.item())):
             line = self._line("loss", usercode.nonfinite_line)
             raise UserCodeError(f"loss is {_spelled(value)} at the given parameters{line}")
@@ -145,9 +143,7 @@ class Problem:
         names = [p.name for p in self.parameters]
         if not isinstance(returned, Mapping):
             wanted = f"a dict with the keys {', '.join(names)}" if self._named else "an array"
-            raise UserCodeError(
-                f"grad must return {wanted}, but returned {_kind(returned)}{self._line('grad')}"
-            )
+            raise UserCodeError(f"grad must return {wanted}, but returned {_kind(returned)}{self._line('grad')}")
         # Finding a line calls grad again, which may refill the arrays that it returned.
         arrays = {name: _real_array(value) for name, value in returned.items()}
         self.faults = {p.name: fault for p in self.parameters if (fault := self._fault(p, returned))}

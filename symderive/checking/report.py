@@ -42,11 +42,11 @@ class ParamReport:
         """Plain data that is valid in strict JSON."""
         return {
             "verdict": self.verdict,
-            "error": _finite(self.error),
-            "precision": _finite(self.precision),
+            "error": finite(self.error),
+            "precision": finite(self.precision),
             "worst_index": None if self.worst_index is None else list(self.worst_index),
-            "analytic": _finite(self.analytic),
-            "numeric": _finite(self.numeric),
+            "analytic": finite(self.analytic),
+            "numeric": finite(self.numeric),
             "diagnosis": self.diagnosis,
         }
 
@@ -93,5 +93,6 @@ class Report:
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])
 
 
-def _finite(value: float | None) -> float | None:
+def finite(value: float | None) -> float | None:
+    """JSON has no infinity and no NaN."""
     return value if value is not None and math.isfinite(value) else None

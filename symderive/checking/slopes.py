@@ -75,12 +75,8 @@ class _Ladder:
         value = sum(map(mul, rule.weights, quotients))
         drift = abs(value - sum(map(mul, rule.weights, quotients[1:])))
         steepest = max(map(abs, quotients))
-        scatter = (
-            rule.gain * (self.noise.level / step + self.noise.epsilon * steepest) + _ENOUGH / 100 * steepest
-        )
-        return Estimate(value, _DEVIATIONS * scatter + drift, step, rule), drift / max(
-            scatter, sys.float_info.min
-        )
+        scatter = rule.gain * (self.noise.level / step + self.noise.epsilon * steepest) + _ENOUGH / 100 * steepest
+        return Estimate(value, _DEVIATIONS * scatter + drift, step, rule), drift / max(scatter, sys.float_info.min)
 
     def descend(self, rule: Rule, smallest: float) -> int | None:
         """The first rung on the way down at which the function is smooth to within its noise."""
@@ -131,9 +127,7 @@ def measure_slopes(
             for far in sided:
                 near, _ = ladder.estimate(far.rule, rung)
                 if abs(near.value - far.value) > near.band + far.band:
-                    return measure_slopes(
-                        line, value, noise, first=finest, smallest=smallest, largest=largest
-                    )
+                    return measure_slopes(line, value, noise, first=finest, smallest=smallest, largest=largest)
         return sided
     rung = round(math.log(min(estimate.step for estimate in sided) / first, RATIO))
     central = [ladder.climb(rule, rung, largest) for rule in _CENTRAL]

@@ -22,9 +22,7 @@ class StepErrors:
     central: Vector
 
 
-def step_errors(
-    loss: Function, grad: Function, params: Params, report: Report, *, seed: int = 0
-) -> list[StepErrors]:
+def step_errors(loss: Function, grad: Function, params: Params, report: Report, *, seed: int = 0) -> list[StepErrors]:
     """A pair of curves for each parameter that has a gradient, with the wrong ones first.
 
     A wrong parameter is moved at its worst entry, and any other along a random direction.
@@ -46,9 +44,7 @@ def _curves(problem: Problem, parameter: Parameter, report: Report, rng: np.rand
     direction *= problem.scale / np.linalg.norm(direction)
 
     terms = (problem.gradient * direction)[parameter.span]
-    ahead, behind = (
-        np.array([problem.loss(problem.point + h * direction) for h in s]) for s in (STEPS, -STEPS)
-    )
+    ahead, behind = (np.array([problem.loss(problem.point + h * direction) for h in s]) for s in (STEPS, -STEPS))
     forward, central = (ahead - problem.value) / STEPS, (ahead - behind) / (2 * STEPS)
     size = float(np.linalg.norm(terms)) or float(np.nanmedian(abs(central))) or 1.0
     title = f"{parameter.name}{subscript(index)}: {result.verdict}"

@@ -4,50 +4,79 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from symderive.cli.options import note
+from symderive.cli.options import load_model, model_options, note
+from symderive.cli.table_options import check_destinations, column_names, table_options
+from symderive.cli.train import _table as table_of
 
 if TYPE_CHECKING:
-    from symderive.checking.report import Report
+    from symderive.checking.report import Report, Verdict
     from symderive.checking.steps import StepErrors
+    from symderive.language.model import Model
 
 
-@click.command()
-@click.argument("subject", metavar="FILE.py")
+_FOR_MODELS = ("claims", "data", "settings", "loss")
+_FOR_TABLES = ("target", "features", "drop", "categories", "encoding", "decimal")
+
+
+@click.command(short_help="Check a model, a formula or your own code.")
+@click.argument("subject", metavar="[MODEL|FILE.py]", required=False)
+@click.option("--claim", "claims", metavar='"d_NAME = …"', multiple=True, help="Check a formula of yours. Repeatable.")
+@model_options
+@click.option("--data", metavar="FILE", help="Check the gradient on this table's rows.")
+@click.option("--target", metavar="COL", multiple=True, help="The column to predict; A,B,C for a vector.")
+@click.option("--features", metavar="A,B", multiple=True, help="Use only these columns.")
+@click.option("--drop", metavar="A,B", multiple=True, help="Leave these columns out.")
+@click.option("--categories", metavar="A,B", multiple=True, help="Read these columns of codes as categories.")
+@table_options
 @click.option("--plot", metavar="FILE", help="Plot error against step size, as .png, .svg or .pdf.")
-@click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seed for random choices."
-)
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seed for random choices.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.pass_context
-def verify(ctx: click.Context, subject: str, plot: str | None, seed: int, as_json: bool) -> None:
-    """Check a gradient against finite differences.
+def verify(ctx: click.Context, subject: str | None, plot: str | None, seed: int, as_json: bool, **given: Any) -> None:
+    """Check a model's generated gradient, a formula that you derived, or your own NumPy code.
+
+    MODEL is a built-in's name or a path. With none, every built-in is checked.
 
     FILE.py defines params(), loss(**params) and grad(**params). This command runs the file as Python, so
     name only a file that you trust.
 
     \b
-      symderive verify my_loss.py
+      symderive verify softmax
+      symderive verify softmax --claim "d_W = outer(yhat - y, x)"
+      symderive verify logistic --data trial.csv --target cured
       symderive verify my_loss.py --plot steps.png
 
-    The exit status is 0 if the gradient is right, 1 if it is wrong, 3 if the check cannot decide, and 2 if
-    the file cannot be run.
+    The exit status is 0 if the gradient is right, 1 if it is wrong, 3 if the check cannot decide, and 2 for
+    a model, claim, table or file that cannot be used.
     """
     from symderive.checking.plot import plot_format
     from symderive.checking.report import EXIT_STATUS
     from symderive.cli.verify_view import show_json, show_report
 
-    if Path(subject).suffix.lower() != ".py":
-        raise click.BadParameter(f"expected a Python file, found {subject!r}", param_hint="FILE.py")
+    is_file = subject is not None and Path(subject).suffix.lower() == ".py"
+    if subject is None or is_file:
+        _refuse(ctx, (*_FOR_MODELS, *_FOR_TABLES, *(() if is_file else ["plot"])), "needs a MODEL")
+    if given["claims"]:
+        _refuse(ctx, ("data", "plot"), "does not go with --claim, which is checked for all data and takes no steps")
+    if given["data"] is None:
+        _refuse(ctx, _FOR_TABLES, "needs --data")
+    if subject is None:
+        ctx.exit(EXIT_STATUS[_check_builtins(seed, as_json)])
     if plot is not None:
         plot_format(plot)
-    report, curves = _check_file(Path(subject), seed, with_curves=plot is not None)
+        check_destinations([plot], [subject, given["data"]])
+    if is_file:
+        report, curves = _check_file(Path(subject), seed, with_curves=plot is not None)
+    else:
+        report, curves = _check_model(subject, given, seed, with_curves=plot is not None)
     if as_json:
         show_json(report.as_dict())
     else:
@@ -55,6 +84,62 @@ def verify(ctx: click.Context, subject: str, plot: str | None, seed: int, as_jso
     if plot is not None:
         _write_plot(curves, plot, Path(subject).name)
     ctx.exit(EXIT_STATUS[report.verdict])
+
+
+def _refuse(ctx: click.Context, names: Collection[str], reason: str) -> None:
+    for option in ctx.command.params:
+        if option.name in names and ctx.params[option.name] not in (None, ()):
+            raise click.UsageError(f"{option.opts[0]} {reason}.")
+
+
+def _check_builtins(seed: int, as_json: bool) -> Verdict:
+    from symderive.checking.report import overall
+    from symderive.checking.verification import verify
+    from symderive.cli.verify_view import show_builtins, show_json
+    from symderive.models import BUILTINS
+
+    reports = {name: verify(name, seed=seed) for name in BUILTINS}
+    verdict = overall(report.verdict for report in reports.values())
+    if as_json:
+        models = {name: report.as_dict() for name, report in reports.items()}
+        params = {f"{name}.{key}": each for name, model in models.items() for key, each in model["params"].items()}
+        show_json({"verdict": verdict, "params": params, "models": models})
+    else:
+        show_builtins(reports)
+    return verdict
+
+
+def _check_model(name: str, given: dict[str, Any], seed: int, *, with_curves: bool) -> tuple[Report, list[StepErrors]]:
+    from symderive.checking.verification import model_step_errors, verify
+
+    model = load_model(name, given["settings"], given["loss"])
+    data, notes = None, list[str]()
+    if given["data"] is not None:
+        model, data, notes = _arrays(model, given)
+    report = verify(model, claims=given["claims"], data=data, seed=seed)
+    curves = model_step_errors(model, data=data, seed=seed) if with_curves else []
+    return replace(report, notes=(*notes, *report.notes)), curves
+
+
+def _arrays(model: Model, given: dict[str, Any]) -> tuple[Model, dict[str, Any], list[str]]:
+    """The model at the table's sizes, the arrays that `train` would make of the table, and notes on reading it."""
+    from symderive.language.loading import load
+    from symderive.training.fitting import Columns
+    from symderive.training.signature import signature_of
+    from symderive.training.solving import Options
+    from symderive.training.study import prepare
+    from symderive.training.tables.selection import Request
+
+    signature = signature_of(model)
+    target, features, drop, categories = (column_names(given[name]) for name in _FOR_TABLES[:4])
+    request = Request(target, features or None, drop, categories)
+    table, request = table_of(model.title, signature, given["data"], request, given)
+    selection, truth = prepare(signature, table, request)
+    columns = Columns.learn(signature, selection, selection.rows)
+    X = columns.features(signature, columns.inputs.take(selection.rows), 1, Options(standardize=False)).X
+    sizes = signature.sizes(X.shape[1], truth.target.length)
+    model = load(model, settings={name: sizes[name] for name in model.size_names})
+    return model, {signature.input.name: X, signature.target.name: truth.y}, [*selection.notes, *truth.notes]
 
 
 def _check_file(path: Path, seed: int, *, with_curves: bool) -> tuple[Report, list[StepErrors]]:
