@@ -150,7 +150,7 @@ CASES = {
     "sorted": ("sorted by label, ", "softmax", partial(tables.sorted_by_label, 200_000, 30, 5), 1e-6, 4),
     "heavy-tails": ("heavy tails, ", "logistic", partial(tables.heavy_tails, 500_000, 50), 1e-6, 4),
     "digits": ("digits, ", "softmax", _shipped("digits"), 0.01, 2),
-    "images": ("pictures, ", "softmax", tables.images, 1e-3, 2),
+    "images": ("pictures, ", "softmax", tables.images, 0.01, 2),
     "least-squares": ("", "linear", partial(tables.plain, "linear", 1_000_000, 50), 0, 2),
     "iris": ("iris, ", "softmax", _shipped("iris"), 0.01, 1),
     "breast-cancer": ("breast cancer, ", "logistic", _shipped("breast_cancer"), 0.01, 1),

@@ -85,7 +85,7 @@ def hessian(scores: Scores, evaluation: float) -> Curvature:
 
     def at(point: Point) -> Inverse:
         H = np.empty((K, rank, K, rank))
-        blocks = scores.over_blocks(sum_blocks, point.theta, part, rank + len(Q) ** 2)
+        blocks = scores.over_blocks(sum_blocks, point.theta, part, 2 * len(Q) ** 2)
         H[upper[0], :, upper[1]] = H[upper[1], :, upper[0]] = blocks
         return invert(H.reshape(K * rank, K * rank), point, scores.penalty)
 
@@ -94,14 +94,14 @@ def hessian(scores: Scores, evaluation: float) -> Curvature:
 
 
 def factored(scores: Scores, evaluation: float) -> Curvature:
-    """mean(C) ⊗ mean(ffᵀ): exact where every row has the same curvature, and cheap for any number of weights."""
+    """mean(diag C) ⊗ mean(ffᵀ): rough, but cheap for any number of weights."""
     Q, shape, penalty = scores.coordinates.Q, scores.coordinates.shape, scores.coordinates.penalty
 
     def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
-        return scores.loss.curvature(z, rows) @ np.broadcast_to(weights, z.shape[1])
+        return np.diag(scores.loss.curvature_diagonal(z, rows) @ np.broadcast_to(weights, z.shape[1]))
 
     def at(point: Point) -> Inverse:
-        mean = Q.T @ scores.over_blocks(sum_blocks, point.theta, part, len(Q) ** 2) @ Q
+        mean = Q.T @ scores.over_blocks(sum_blocks, point.theta, part, 4 * len(Q)) @ Q
         if not 1e-200 < abs(mean).max() < inf:
             return _uniform(point)
         values, vectors = np.linalg.eigh(mean)
@@ -109,7 +109,7 @@ def factored(scores: Scores, evaluation: float) -> Curvature:
         diagonal = np.outer(values, 1 - penalty) + penalty
         return lambda vector: (vectors @ (vectors.T @ vector.reshape(shape) / diagonal)).ravel()
 
-    return Curvature(max(10.0, 30 * len(scores) * len(Q) ** 2 / evaluation), at)
+    return Curvature(10 + 10 * len(Q) ** 3 / evaluation, at)
 
 
 def evaluation_cost(rows: int, scores: int, rank: int) -> float:

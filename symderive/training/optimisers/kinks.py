@@ -45,10 +45,17 @@ class Tangents:
         losses, shares = self.shares(z, rows)
         return losses, np.einsum("jn,jkn->kn", shares, self.slopes[:, :, rows])
 
-    def curvature(self, z: Array, rows: Rows) -> Array:
+    def _deviations(self, z: Array, rows: Rows) -> Array:
+        """The curvature is the covariance of the slopes under the shares, over μ. These are its square roots."""
         shares, slopes = self.shares(z, rows)[1], self.slopes[:, :, rows]
-        apart = slopes - np.einsum("jn,jkn->kn", shares, slopes)
-        return np.einsum("jkn,jln->kln", apart * (shares / self.mu)[:, None], apart)
+        return (slopes - np.einsum("jn,jkn->kn", shares, slopes)) * np.sqrt(shares / self.mu)[:, None]
+
+    def curvature(self, z: Array, rows: Rows) -> Array:
+        deviations = self._deviations(z, rows)
+        return np.einsum("jkn,jln->kln", deviations, deviations)
+
+    def curvature_diagonal(self, z: Array, rows: Rows) -> Array:
+        return (self._deviations(z, rows) ** 2).sum(axis=0)
 
     def touching(self, loss: RowLoss, z: Array) -> "Tangents":
         """With the tangent at z added, in the rows where the loss lies above all the others."""

@@ -89,6 +89,7 @@ def minimise(
     spent, idle, stride = 3.0, 0, 1.0
     memory: Memory | None = None
     gaps: list[float] = []  # since the curvature was last renewed
+    values: list[float] = []  # since the memory was last emptied
     for _ in range(goal.steps):
         target = goal.relative * abs(point.value) + goal.absolute
         # Only a true Newton step can show whether the optimum is at infinity.
@@ -99,13 +100,17 @@ def minimise(
             # A Hessian makes the old steps obsolete. A rough curvature still needs their corrections.
             pairs = memory.pairs if memory and curvature is curvatures[0] and curvature.cost else []
             memory, gaps = Memory(curvature.invert(point), pairs, length), []
+            values = values if pairs else []
             spent += curvature.cost
         step, gap = memory.step(point.gradient)
         gaps.append(gap)
+        values.append(point.value)
         if watch and watch.unbounded(point, step, gap):
             return Outcome(point, End.UNBOUNDED)
         settled = not watch or watch.settled
-        if gap <= target and settled:
+        # A descent that has needed many steps underrates its gap, so its last eighth must have gained as little.
+        lately = values[-1 - len(values) // 8] - point.value
+        if gap <= target and lately <= target + 1e-12 * abs(point.value) and settled:
             return Outcome(point, End.CONVERGED)
         following = line_search(function, point, step * stride if len(gaps) == 1 else step)
         idle = 0 if following and following.value < point.value else idle + 1

@@ -22,6 +22,7 @@ class RowLoss(Protocol):
 
     def head(self, z: Array, rows: Rows) -> tuple[Array, Array]: ...  # losses (n) and slopes (K × n)
     def curvature(self, z: Array, rows: Rows) -> Array: ...  # K × K × n
+    def curvature_diagonal(self, z: Array, rows: Rows) -> Array: ...  # K × n
 
 
 class DerivedLoss:
@@ -30,12 +31,12 @@ class DerivedLoss:
     def __init__(self, objective: Objective) -> None:
         self.kernel, self.y = objective.kernel, objective.y
         assert self.kernel.structure.score is not None
-        self.score = self.kernel.structure.score
+        self.score, self.target = self.kernel.structure.score, self.kernel.model.targets[0]
 
     def _arguments(self, z: Array, rows: Rows) -> dict[str, Array]:
         return {
             self.score.name: z.T if self.score.shape else z[0],
-            self.kernel.model.targets[0].name: self.y[rows],
+            self.target.name: self.y[rows],
         }
 
     def head(self, z: Array, rows: Rows) -> tuple[Array, Array]:
@@ -45,11 +46,14 @@ class DerivedLoss:
     def curvature(self, z: Array, rows: Rows) -> Array:
         return self.kernel.curvature(**self._arguments(z, rows)).T.reshape(len(z), *z.shape)
 
+    def curvature_diagonal(self, z: Array, rows: Rows) -> Array:
+        return self.kernel.curvature_diagonal(**self._arguments(z, rows)).T.reshape(z.shape)
+
     def bends(self, K: int) -> bool:
         """Whether the first rows' losses have any curvature at scores scattered around zero and around y."""
         rows, scatter = np.arange(256) % len(self.y), 3 * np.sin(np.arange(1.0, 1 + 256 * K)).reshape(K, -1)
         near = self.y[rows].T if self.y.shape[1:] in ((), (K,)) else 0
-        return any(self.curvature(z, rows).any() for z in (scatter, scatter + near))
+        return any(self.curvature_diagonal(z, rows).any() for z in (scatter, scatter + near))
 
 
 @cache
@@ -137,7 +141,7 @@ class Scores:
                 return work(features, z, sample.rows[block], sample.weights[block])
             return work(features, z, block, 1 / len(self))
 
-        return combine(part, len(self), min(4 * table.shape[1] + 8 * extra, LONGEST_ROW))
+        return combine(part, len(self), min(8 * table.shape[1], LONGEST_ROW) + 8 * extra)
 
     def __call__(self, phi: Array) -> Point:
         def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:

@@ -70,14 +70,16 @@ def fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> O
     everything = Scores(coordinates, loss)
     N, K = len(everything), len(coordinates.Q)
     straight = kinked and not loss.bends(K)
-    guide = replace(everything, sample=sampler.draw(N // 10)) if sampler and not straight else None
+    # A tenth of the rows can stand in for all if it has a few for each parameter. If not, it only gives averages.
+    ample = 4 * coordinates.size <= N // 10
+    guide = replace(everything, sample=sampler.draw(N // 10 if ample else 2000)) if sampler and not straight else None
 
     def curvatures(scores: Scores, guide: Scores | None = None) -> list[Curvature]:
         cost = curvature.evaluation_cost(len(scores), K, coordinates.shape[1])
-        exact = [curvature.hessian(rows, cost) for rows in (guide, scores) if rows]
+        exact = [curvature.hessian(rows, cost) for rows in (guide if ample else None, scores) if rows]
         return run.choose(curvature.factored(guide or scores, cost), exact, coordinates.size)
 
-    warm = _warm_start(guide, curvatures) if guide and run.optimizer == "auto" else None
+    warm = _warm_start(guide, curvatures) if guide and ample and run.optimizer == "auto" else None
     start, point = warm or (_cold_start(coordinates, run.seed),) * 2
     run.report(point.value)
 
@@ -109,7 +111,7 @@ def _warm_start(guide: Scores, curvatures: Callable[[Scores], list[Curvature]]) 
     """The sample's objective at zero, and the whole objective at the sample's optimum if that is lower."""
     coordinates = guide.coordinates
     origin = guide(np.zeros(coordinates.size))
-    if not origin.finite or not origin.gradient.any() or len(guide) < 2 * coordinates.size:
+    if not origin.finite or not origin.gradient.any():
         return None
     # Sampling alone leaves a gap of about parameters / rows, so there is no use in going far below that.
     goal = Goal(0.1 * coordinates.size / len(guide), steps=40)

@@ -7,9 +7,7 @@ from sklearn.datasets import load_iris
 def separable(X, y):
     """Whether some direction lowers no row's margin over any other class and raises one: a linear programme."""
     A, classes = np.column_stack([X, np.ones(len(X))]), np.eye(y.max() + 1)
-    margins = np.array(
-        [np.outer(classes[k] - other, a).ravel() for a, k in zip(A, y, strict=True) for other in classes]
-    )
+    margins = np.vstack([((classes[y] - other)[:, :, None] * A[:, None]).reshape(len(A), -1) for other in classes])
     return linprog(-margins.sum(axis=0), A_ub=-margins, b_ub=np.zeros(len(margins)), bounds=(-1, 1)).fun < -1e-6
 
 
