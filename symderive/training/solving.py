@@ -19,7 +19,7 @@ from symderive.training.optimisers.objective import Objective
 from symderive.training.optimisers.options import FIRST_ORDER, Options
 from symderive.training.optimisers.problem import WIDEST_EXACT, Problem
 from symderive.training.optimisers.redundancy import redundancy_notes
-from symderive.training.optimisers.strategy import Run, fit_general, fit_linear
+from symderive.training.optimisers.strategy import Run, fit
 
 __all__ = ["Options", "Solution", "solve"]
 
@@ -77,7 +77,7 @@ def solve(
             result = _descend(problem, progress)
         else:
             result = _optimum(problem, options.l2 or 0.0, options, progress, X_remainder, y_remainder)
-        if options.method in FIRST_ORDER or (options.method == "lbfgs" and not kernel.structure.hidden):
+        if options.method in (*FIRST_ORDER, "lbfgs") and not kernel.structure.hidden:
             result = _checked(result, problem)
         if result.end is End.UNBOUNDED and options.l2 is None and options.method == "auto":
             notes.append(f"{_no_optimum(result.objective)} A small penalty was added: --l2 {SMALL_L2:g}.")
@@ -133,8 +133,7 @@ def _optimum(
         history.append(value)
 
     run = Run(options.method, options.epochs, options.seed, problem.large, report)
-    point, end = fit_linear(coordinates, problem.sampler, run) if coordinates else fit_general(objective, run)
-    theta = coordinates.theta(point.theta) if coordinates else point.theta
+    theta, end = fit(objective, coordinates, problem.sampler, run)
     optimizer = "lbfgs" if options.method == "auto" else options.method
     return _Result(objective, objective.in_data_units(theta), history, end, optimizer)
 
@@ -154,12 +153,16 @@ def _descend(problem: Problem, progress: Progress) -> _Result:
         progress(epoch, epochs, point.value)
         if not options.epochs and history[-1] == history[-2]:
             break
-    return _Result(objective, objective.in_data_units(point.theta), history, End.OUT_OF_STEPS, options.method)
+    # With a hidden layer there are many optima, so only the gradient can show that this is one.
+    level = problem.structure.hidden and point.gradient @ point.gradient <= 1e-12 * abs(point.value)
+    end = End.CONVERGED if level else End.OUT_OF_STEPS
+    return _Result(objective, objective.in_data_units(point.theta), history, end, options.method)
 
 
 def _checked(result: _Result, problem: Problem) -> _Result:
     """Judge an optimiser that sees no Hessian by the optimum that `auto` finds."""
-    best = _optimum(problem, result.objective.l2, Options(seed=problem.options.seed), _silent)
+    options = Options(epochs=100 if problem.large else None, seed=problem.options.seed)
+    best = _optimum(problem, result.objective.l2, options, _silent)
     if best.end is not End.CONVERGED:
         return result._replace(end=End.UNBOUNDED) if best.end is End.UNBOUNDED else result
     optimum = best.history[-1]

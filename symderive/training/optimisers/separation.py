@@ -4,9 +4,13 @@ from collections.abc import Callable
 from itertools import pairwise
 from math import inf
 
+import numpy as np
+
+from symderive.codegen.blocks import sum_blocks
 from symderive.training.optimisers import Array
 from symderive.training.optimisers.columns import EPSILON
-from symderive.training.optimisers.objective import Function, Point
+from symderive.training.optimisers.objective import Function, Objective, Point
+from symderive.training.optimisers.scores import DerivedLoss
 
 
 class Separation:
@@ -39,7 +43,7 @@ class Separation:
         # Complete separation: the loss vanishes as the scores grow in proportion.
         if 0 < point.value < self.tiny:
             self.tiny = point.value / 2
-            if self._recedes(point, point.theta * self.last_layer / 4, far=1e6):
+            if _recedes(self.function, point, point.theta * self.last_layer / 4, far=1e6):
                 return True
         # Separation in part: near a finite optimum the steps shrink with the gap, and here they do not.
         share = gap / (max(abs(point.value), self.scale / 100) or 1)
@@ -50,18 +54,43 @@ class Separation:
         if self.drifting and share < self.small_gap:
             self.small_gap = share / 2
             # Once the gain is close to rounding, a shorter level stretch is all that can be shown.
-            return self._recedes(point, step, far=64 if share > 1e-11 else 16)
+            return _recedes(self.function, point, step, far=64 if share > 1e-11 else 16)
         return False
 
-    def _recedes(self, point: Point, ray: Array, far: float) -> bool:
-        """Whether the objective falls along the ray, levels off without reaching its floor, and never rises."""
-        values = [point.value]
-        for t in (1, 2, 4, 8):
-            values.append(self.function(point.theta + t * ray).value)
-            if not values[-1] < values[-2] and (t < 8 or values[-1] == 0):
-                return False
-        fall = values[0] - values[-1]
-        rounding = min(1e-3 * fall, 1e-12 * abs(point.value)) + 4 * EPSILON * abs(point.value)
-        values += [self.function(point.theta + t * ray).value for t in (far / 2, far)]
-        level = values[-2] - values[-1] <= 0.05 * fall
-        return level and all(after <= before + rounding for before, after in pairwise(values))
+
+def separated_by_one_column(objective: Objective) -> bool:
+    """Whether a linear model has a weight that every row with a say in it pushes the same way, for ever.
+
+    A rare category of one class is such a case. It takes no Hessian to find, so it serves the widest problems.
+    """
+    design, loss, ((weights, bias),) = objective.design, DerivedLoss(objective), objective.layers
+
+    def pushes(block: slice) -> Array:
+        x = np.asarray(design.X[block], float)
+        slopes = loss.head(np.zeros((len(weights), len(x))), block)[1]
+        return np.array([slopes @ x, abs(slopes) @ abs(x)])
+
+    net, gross = sum_blocks(pushes, len(design.X), 16 * (weights.shape[1] + len(weights)))
+    unanimous = (abs(net) >= gross * (1 - 1e-12)) * (design.gain > 0) * gross
+    k, j = np.unravel_index(unanimous.argmax(), unanimous.shape)
+    if not unanimous[k, j] > 0:
+        return False
+    ray, raw_weight = np.zeros(objective.size), -np.sign(net[k, j]) / abs(design.X[:, j]).max()
+    ray[weights[k, j]] = raw_weight / design.gain[j]
+    if bias is not None:
+        ray[bias[k]] = raw_weight * design.centre[j]
+    return _recedes(objective, objective(np.zeros(objective.size)), ray, far=4096)
+
+
+def _recedes(function: Function, point: Point, ray: Array, far: float) -> bool:
+    """Whether the objective falls along the ray, levels off without reaching its floor, and never rises."""
+    values = [point.value]
+    for t in (1, 2, 4, 8):
+        values.append(function(point.theta + t * ray).value)
+        if not values[-1] < values[-2] and (t < 8 or values[-1] == 0):
+            return False
+    fall = values[0] - values[-1]
+    rounding = min(1e-3 * fall, 1e-12 * abs(point.value)) + 4 * EPSILON * abs(point.value)
+    values += [function(point.theta + t * ray).value for t in (far / 2, far)]
+    level = values[-2] - values[-1] <= 0.05 * fall
+    return level and all(after <= before + rounding for before, after in pairwise(values))

@@ -7,16 +7,18 @@ from math import inf
 import numpy as np
 
 from symderive.errors import SymderiveError
-from symderive.training.optimisers import curvature
+from symderive.training.optimisers import Array, curvature
 from symderive.training.optimisers.kinks import minimise_kinked
 from symderive.training.optimisers.minimise import Curvature, End, Goal, Outcome, minimise
 from symderive.training.optimisers.objective import Objective, Point
 from symderive.training.optimisers.sampling import Sampler
 from symderive.training.optimisers.scores import Coordinates, DerivedLoss, Scores
-from symderive.training.optimisers.separation import Separation
+from symderive.training.optimisers.separation import Separation, separated_by_one_column
 
 # The most parameters for which a whole Hessian is ever formed.
 MOST_FOR_HESSIAN = 4000
+# With more parameters than this, it is slow to find separation by Newton's steps.
+WIDE = 1000
 # A small problem is solved to the last digit. A large one stops when this share of the objective is left.
 TOLERANCE, LARGE_TOLERANCE = 1e-17, 1e-9
 # A weight of this size, in standard units, makes a step function of a hidden unit.
@@ -44,9 +46,20 @@ class Run:
         return [rough, *exact]
 
 
-def fit_general(objective: Objective, run: Run) -> Outcome:
+def fit(objective: Objective, coordinates: Coordinates | None, sampler: Sampler | None, run: Run) -> tuple[Array, End]:
+    """θ where the descent ends, and why it ends."""
+    structure = objective.kernel.structure
+    wide = structure.linear and not structure.kinked and objective.size > WIDE
+    hopeless = wide and not objective.l2 and separated_by_one_column(objective)
+    if hopeless:
+        run = replace(run, steps=run.steps or 20)
+    point, end = _fit_linear(coordinates, sampler, run) if coordinates else _fit_general(objective, run)
+    return coordinates.theta(point.theta) if coordinates else point.theta, End.UNBOUNDED if hopeless else end
+
+
+def _fit_general(objective: Objective, run: Run) -> Outcome:
     """Any model: nothing is known but the objective and its gradient."""
-    structure, large = objective.kernel.structure, run.large
+    structure = objective.kernel.structure
     start = objective.start(run.seed)
     run.report(start.value)
     last_layer = np.ones(objective.size)
@@ -59,12 +72,13 @@ def fit_general(objective: Objective, run: Run) -> Outcome:
         run = replace(run, optimizer="lbfgs")
     exact = [curvature.differenced(objective, objective.size)]
     curvatures = run.choose(curvature.uniform(start), exact, objective.size)
-    tolerance = LARGE_TOLERANCE if large or structure.hidden else TOLERANCE
-    goal = Goal(tolerance, run.steps or min(max(10**10 // (len(objective.y) * objective.size or 1), 500), 5000))
+    tolerance = LARGE_TOLERANCE if run.large or structure.hidden else TOLERANCE
+    affordable = 10**10 // (len(objective.y) * objective.size or 1)
+    goal = Goal(tolerance, run.steps or min(max(affordable, 500), 5000))
     return minimise(objective, start, curvatures, goal, watch, run.report, length=20)
 
 
-def fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> Outcome:
+def _fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> Outcome:
     """A model of one affine score. The outcome is in the coordinates given."""
     loss, kinked = DerivedLoss(coordinates.objective), coordinates.objective.kernel.structure.kinked
     everything = Scores(coordinates, loss)

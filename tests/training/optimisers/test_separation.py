@@ -89,3 +89,12 @@ def test_a_group_of_zero_counts(fit):
     solution = fit("poisson", np.repeat([[0.0], [1]], 4, axis=0), np.array([1.0, 3, 0, 2, 0, 0, 0, 0]), l2=0)
     assert not solution.converged
     assert "no finite optimum" in solution.notes[0]
+
+
+@pytest.mark.parametrize("spoiled", [False, True])
+def test_a_rare_category_among_thousands_of_weights(fit, rng, spoiled):
+    X, y = rng.normal(size=(3000, 110)), np.arange(3000) % 10
+    X[:, 0] = 0
+    X[: 10 if spoiled else 9, 0] = rng.uniform(1, 255, 10 if spoiled else 9)
+    solution = fit("softmax", X, y)
+    assert (says_separable(solution), solution.converged) == (not spoiled, True)
