@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,12 +13,12 @@ import numpy as np
 
 from symderive.calculus.matrix import matrix_form
 from symderive.calculus.proof import proves
-from symderive.calculus.structure import Structure
 from symderive.calculus.sweep import Sweep
 from symderive.checking.exact import Undefined
 from symderive.checking.findings import ClaimReport, Counterexample, ModelReport
+from symderive.checking.guesses import Guesses
 from symderive.checking.report import ParamReport
-from symderive.checking.slips import Diagnosis
+from symderive.checking.slips import likely_slip
 from symderive.checking.trials import Hunt, Trial
 from symderive.errors import ModelError
 from symderive.language.expressions import Scope, refuse, suggestion
@@ -26,7 +27,10 @@ from symderive.language.indices import Entry, axes, mentions
 from symderive.language.lowering import lower
 from symderive.language.model import Model, Quantity
 from symderive.language.parser import located, syntax_tree
+from symderive.story.backward import final
+from symderive.story.page import Work
 
+_TWO_VECTORS = re.compile(r"\[\w+\] (@|and) \[\w+\]")
 _FORM = "write a claim as d_NAME = FORMULA, where d_NAME is the gradient of the loss with respect to NAME"
 
 
@@ -41,7 +45,7 @@ class Claim:
 
 def read_claim(text: str, model: Model) -> Claim:
     """Raises `ModelError`, with a caret, for text that is not a claim about this model."""
-    text = " ".join(text.split())
+    text = " ".join(text.replace("−", "-").split())
     adjoints = {q.adjoint.name: q.adjoint for q in model.quantities.values() if q != model.loss}
     with located(text, "claim"):
         if not (left := text.partition("=")[0].strip()).isidentifier() or "=" not in text:
@@ -61,7 +65,12 @@ def read_claim(text: str, model: Model) -> Claim:
         for node in ast.walk(value):
             if isinstance(node, ast.Name) and node.id == name.id:
                 raise refuse(node, f"a claim about {name.id} cannot use {name.id} itself: that would check nothing")
-        formula = Scope(adjoints | dict(model.quantities), model.size_names).read(value)
+        try:
+            formula = Scope(adjoints | dict(model.quantities), model.size_names).read(value)
+        except FormulaError as error:
+            if len(quantity.shape) == 2 and _TWO_VECTORS.search(str(error)):
+                raise FormulaError(f"{error}; a column times a row is outer(u, v)", error.span) from None
+            raise
         lower(formula)
     return Claim(text, quantity, formula)
 
@@ -70,25 +79,29 @@ def check_claims(model: Model, texts: Sequence[str], seed: int) -> ModelReport:
     """Judge each claim on its own. A `d_NAME` in a claim stands for the true gradient, and not for another claim."""
     claims = [read_claim(text, model) for text in texts]
     named = [q.of for claim in claims for q in (claim.quantity.adjoint, *_names(claim.formula)) if q.of]
-    structure = Structure(model)
-    sweep = Sweep(structure.graph, model.loss, [*dict.fromkeys([*model.params, *named])], structure.score)
-    reports = [_judge(claim, model, sweep, np.random.default_rng(seed)) for claim in claims]
+    work = Work(model)
+    sweep = work.sweep
+    if not sweep.gradients.keys() >= set(named):  # an input, say, which the derivation has no reason to reach
+        sweep = Sweep(work.structure.graph, model.loss, [*dict.fromkeys([*model.params, *named])], sweep.score)
+    reports = [_judge(claim, work, sweep, np.random.default_rng(seed)) for claim in claims]
     worst_last = sorted(reports, key=lambda report: ("right", "inconclusive", "wrong").index(report.verdict))
     params = {report.name: _as_param(report) for report in worst_last}
     return ModelReport(params, title=model.title, claims=tuple(reports))
 
 
-def _judge(claim: Claim, model: Model, sweep: Sweep, rng: np.random.Generator) -> ClaimReport:
-    quantity, formula = claim.quantity, claim.formula
-    formulas = dict(_right_formulas(quantity.adjoint, sweep))
+def _judge(claim: Claim, work: Work, sweep: Sweep, rng: np.random.Generator) -> ClaimReport:
+    model, quantity, formula = work.model, claim.quantity, claim.formula
+    formulas = _right_formulas(quantity, work, sweep)
     texts = {adjoint.name: str(right) for adjoint, right in formulas.items()}
     wrong = ClaimReport(claim.text, quantity.name, "wrong", None, texts, "It differs from the gradient.")
     hunt = Hunt(model, sweep.graph, quantity, lower(formula), formula.shape, rng)
     trials = _trials(hunt)
-    slip = Diagnosis(model, sweep.graph, quantity, formula, trials).slip
+    guesses = Guesses(model, sweep.graph, quantity, formula)
     if formula.shape != quantity.shape:
         shapes = f"{_shape(formula.shape)}, but {quantity.adjoint.name} must have the shape of {quantity.name}"
-        return replace(wrong, reason=f"It {shapes}: {describe(quantity.shape)}.", diagnosis=slip())
+        return replace(
+            wrong, reason=f"It {shapes}: {describe(quantity.shape)}.", diagnosis=likely_slip(guesses, trials)
+        )
     if not trials:
         if hunt.undefined:
             return replace(wrong, reason="It has no real value at any point tried, though the gradient has.")
@@ -101,7 +114,9 @@ def _judge(claim: Claim, model: Model, sweep: Sweep, rng: np.random.Generator) -
         declared = _trials(hunt, sizes) if sizes else []
         if not declared or any(trial.fails for trial in declared):
             shown = [q for each in (formula, *formulas.values()) for q in _names(each)]
-            return replace(wrong, diagnosis=slip(), counterexample=_counterexample(trials, model, shown))
+            return replace(
+                wrong, diagnosis=likely_slip(guesses, trials), counterexample=_counterexample(trials, model, shown)
+            )
         trials = declared
         limits.append(f"It holds for {_settings(sizes)}, as the model has it, but not at other sizes.")
     limits += _limits(hunt, trials)
@@ -120,7 +135,7 @@ def _limits(hunt: Hunt, trials: Sequence[Trial]) -> Iterator[str]:
     """What a claim that passed every trial still leaves open."""
     if hunt.uncrossed:
         yield "One of its branches was never reached, so that branch is not checked."
-    sizes = trials[0].example.sizes | {name: n for name, n in hunt.model.sizes.items() if name in hunt.model.size_names}
+    sizes = dict(trials[0].example.sizes) | {name: n for name, n in hunt.model.sizes.items() if name in hunt.model.size_names}
     for constant in hunt.model.having("const"):
         value = constant.value or 0
         for other in (value + 1.5, value / 2, value + 0.25, 100 * value, -value):
@@ -130,13 +145,15 @@ def _limits(hunt: Hunt, trials: Sequence[Trial]) -> Iterator[str]:
                 break
 
 
-def _right_formulas(adjoint: Quantity, sweep: Sweep) -> Iterator[tuple[Quantity, Formula]]:
-    """A gradient's formula, and those of the gradients in it. One with no form in the language is left out."""
-    expr = sweep.formula(adjoint)
-    with suppress(ModelError):
-        yield adjoint, matrix_form(expr, axes(adjoint.shape), sweep.simplify.facts)
-    for used in sorted((q for q in mentions(expr) if q.of), key=lambda q: q.order):
-        yield from _right_formulas(used, sweep)
+def _right_formulas(quantity: Quantity, work: Work, sweep: Sweep) -> dict[Quantity, Formula]:
+    """A gradient as the derivation writes it, and the gradients in that. One with no matrix form is left out."""
+    formulas, wanted = {}, [quantity]
+    for each in wanted:
+        expr = final(work, each) if each in work.sweep.gradients else sweep.formula(each.adjoint)
+        with suppress(ModelError):
+            formulas[each.adjoint] = matrix_form(expr, axes(each.shape), sweep.simplify.facts)
+        wanted += sorted({q.of for q in mentions(expr) if q.of} - set(wanted), key=lambda q: q.order)
+    return formulas
 
 
 def _counterexample(trials: Sequence[Trial], model: Model, shown: Sequence[Quantity]) -> Counterexample:

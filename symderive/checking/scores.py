@@ -26,6 +26,7 @@ EXTREMES = (0, 17, -17, 40, -40, 800, -800)
 """1 + e⁻ᶻ rounds to 1 from 17 in float32 and from 37 in float64, and eᶻ overflows from 710."""
 
 _TOLERANCE = 1e-6
+_ADVICE = " A step overflows or cancels in float64. Write it with softplus, sigmoid, tanh, expm1, log1p or logsumexp."
 
 
 def score_of(kernel: Kernel) -> Quantity | None:
@@ -45,8 +46,8 @@ def check_hessian(score: Quantity, batches: Sequence[Batch], rng: np.random.Gene
 
 
 def _ordinary_scores(score: Quantity, batch: Batch, rng: np.random.Generator) -> Iterator[Vector]:
-    for interval in ((-3, 3), (0.1, 0.9), (1.2, 3), (-0.9, -0.1)):
-        scores = rng.uniform(*interval, (batch.rows, *shape_of(score.shape, batch.sizes)))
+    for low, high in ((-3, 3), (0.1, 0.9), (1.2, 3), (-0.9, -0.1)):
+        scores = rng.uniform(low, high, (batch.rows, *shape_of(score.shape, batch.sizes)))
         if all(
             np.isfinite(part).all() for part in batch.kernel.head(**batch.params, **batch.data, **{score.name: scores})
         ):
@@ -104,7 +105,7 @@ def check_extremes(score: Quantity, batch: Batch, rng: np.random.Generator) -> C
             errors[extreme] = max(errors.get(extreme, 0), each.error)
             if each.error > _TOLERANCE:
                 detail = f"At {score.name} = {extreme}, the {each.what} is {each.computed:.9g}, not {each.exact:.9g}."
-                return Check("extreme scores", "wrong", detail, each.error)
+                return Check("extreme scores", "wrong", detail + _ADVICE * math.isinf(each.error), each.error)
     if not errors:
         return None
     tried = ", ".join(dict.fromkeys(f"±{abs(s)}" if s and -s in errors else str(s) for s in errors))

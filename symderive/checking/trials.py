@@ -13,6 +13,7 @@ from functools import cached_property
 from itertools import islice, product
 
 import numpy as np
+from numpy.typing import NDArray
 from sympy import Expr
 
 from symderive.calculus.sweep import Graph, upstream
@@ -22,6 +23,7 @@ from symderive.checking.problem import Vector
 from symderive.errors import DerivationError
 from symderive.language.functions import Abs, Comparison, Piecewise
 from symderive.language.indices import Operator, free, mentions, parts, rename
+from symderive.language.lowering import constant_value
 from symderive.language.model import Model, Quantity
 
 _SCALES = (1, 1, 1, 2, 1, 0.05, 1, 8)
@@ -30,7 +32,7 @@ _BUDGET = 12_000  # entries, over all the ordinary trials
 _MOST_THRESHOLDS = 12
 
 
-def differ(first: Vector, second: Vector) -> Vector:
+def differ(first: Vector, second: Vector) -> NDArray[np.bool_]:
     """Entry by entry. A constant that is typed to 13 digits counts as exact."""
     return np.asarray(~(abs(first - second) <= 1e-12 * np.maximum(abs(first), abs(second)) + 1e-28))
 
@@ -85,12 +87,14 @@ class Hunt:
         used = upstream(self.graph, self.quantity.adjoint, *mentions(self.claimed))
         others = [gap for quantity in self.graph if quantity in used for gap in thresholds(self.graph[quantity])]
         for gap in islice(dict.fromkeys([*own, *others]), _MOST_THRESHOLDS):
+            if constant_value(gap) is not None:
+                continue
             first = rename(gap, dict.fromkeys(free(gap), 1))
             starts = [trial.example for trial in trials[:4]]
             crossed = False
             for examples in filter(None, (self._around_root(first, start) for start in starts)):
                 found = [*filter(None, map(self._trial, examples))]
-                crossed |= len({float(np.sign(trial.example.array(first))) for trial in found}) > 1
+                crossed |= len({_sign(first, trial.example) for trial in found} - {None}) > 1
                 yield from found
             if gap in own and not crossed and len({_sign(first, trial.example) for trial in trials} - {None}) < 2:
                 self.uncrossed.append(gap)
@@ -141,7 +145,7 @@ class Hunt:
             line = _Line(start, quantity)
             if (root := line.root(gap, way)) is not None:
                 near = (round(root, digits) + side * 10.0**-digits for digits in (0, 1, 3, 6) for side in (1, -1))
-                return [line.at(value) for value in near if line.allows(value)]
+                return [line.at(value) for value in (*near, round(root, 5)) if line.allows(value)]
         return []
 
 
