@@ -16,6 +16,7 @@ from symderive.language.indices import (
     Sum,
     fingerprint,
     free,
+    length,
     memoised,
     mentions,
     rewrite,
@@ -111,7 +112,7 @@ def expand(expr: Expr, keep_simple: bool = False) -> Expr:
     if not brackets:
         return product(coefficient, bases)
     # The longest bracket goes first, so that the others are still whole when they meet its denominators.
-    bracket = max(brackets, key=lambda base: len(fingerprint(base)))
+    bracket = max(brackets, key=lambda base: (length(base), fingerprint(base)))
     rest = [base ** (exponent - 1 if base == bracket else exponent) for base, exponent in bases.items()]
     return Add(*(expand(Mul(coefficient, term, *rest), keep_simple) for term in bracket.args))
 

@@ -18,6 +18,7 @@ from symderive.language.model import Quantity
 from symderive.language.operators import Inverse, LogDet, Max
 
 DIGITS = 50
+MAX_BITS = 10_000
 MAX_VALUES = 2_000_000
 
 Number = Any  # mpmath's real or complex number
@@ -69,6 +70,8 @@ class Point:
             return mpmath.fsum(values)
         if expr.is_Mul:
             return mpmath.fprod(values) if all(values) else mpmath.mpf(0)
+        if any(mpmath.isfinite(value) and mpmath.mag(value) > MAX_BITS for value in values[expr.is_Pow :]):
+            raise OverflowError("a function of a number this large would take for ever")
         if expr.is_Pow:
             return mpmath.inf if not values[0] and mpmath.re(values[1]) < 0 else values[0] ** values[1]
         if isinstance(expr, Comparison):

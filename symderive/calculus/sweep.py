@@ -26,6 +26,7 @@ from symderive.language.indices import (
     length,
     memoised,
     mentions,
+    nesting,
     parts,
     substitute,
 )
@@ -64,7 +65,7 @@ def unfolded(expr: Expr, graph: Graph, keeping: Collection[Quantity] = ()) -> Ex
     for quantity in reversed(list(graph)):
         if quantity not in keeping:
             expr = substitute(expr, {quantity: graph[quantity]})
-        if length(expr) > MAX_UNFOLDED or _nesting(expr) > MAX_NESTING:
+        if length(expr) > MAX_UNFOLDED or nesting(expr) > MAX_NESTING:
             return None
     return expr
 
@@ -182,11 +183,6 @@ class Sweep:
 @memoised
 def _symbols(expr: Expr) -> int:
     return 1 if isinstance(expr, Leaf) and not parts(expr) else sum(map(_symbols, parts(expr)))
-
-
-@memoised
-def _nesting(expr: Expr) -> int:
-    return 1 + max(map(_nesting, parts(expr)), default=0)
 
 
 def _limit(expr: Expr, quantity: Quantity) -> Expr:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from math import comb
 
-from sympy import Add, Expr, Mul, S, cosh, exp, log, tanh
+from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.normal import breadth, expand, powers, product
-from symderive.language.functions import Equal, Function, Greater, Sigmoid, Softplus, Where
+from symderive.language.functions import Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
 from symderive.language.indices import (
     Delta,
     Entry,
@@ -24,7 +24,7 @@ from symderive.language.indices import (
 from symderive.language.lowering import constant_value
 from symderive.language.operators import LogSumExp, Softmax
 
-SATURATING = (exp, cosh, tanh, Sigmoid, Softplus, Softmax)  # whose values reach 0, 1 or ∞ in floating point
+SATURATING = (exp, Cosh, Tanh, Sigmoid, Softplus, Softmax)  # whose values reach 0, 1 or ∞ in floating point
 MAX_DEGREE = 8
 
 
@@ -50,17 +50,17 @@ class LogSoftplus(Function):
 
 class LogCosh(Function):
     def meaning(self) -> Expr:
-        return log(cosh(self.args[0]))
+        return log(Cosh(self.args[0]))
 
     def fdiff(self, argindex: int = 1) -> Expr:
-        return tanh(self.args[0])
+        return Tanh(self.args[0])
 
 
 LOGARITHMS: dict[type, Callable[[Expr], Expr]] = {
     exp: lambda u: u,
     Sigmoid: lambda u: -Softplus(-u),
     Softplus: LogSoftplus,
-    cosh: LogCosh,
+    Cosh: LogCosh,
 }
 
 
@@ -185,7 +185,7 @@ def _added(logs: list[Expr | None]) -> Expr | None:
 
 def _of_polynomial(expr: Expr) -> Expr | None:
     """Write a polynomial in a probability p as Σ c_j pʲ (1 − p)ⁿ⁻ʲ. If no c_j is negative, nothing cancels."""
-    expr = expr.replace(tanh, lambda u: 2 * Sigmoid(2 * u) - 1)
+    expr = expr.replace(Tanh, lambda u: Tanh(u).meaning())
     candidates = sorted(expr.atoms(Sigmoid, Softmax), key=fingerprint)
     if len(candidates) != 1 or breadth(expr) > 64:
         return None

@@ -6,7 +6,7 @@ away are kept from dangerous arguments. Every rewrite is an identity: nothing is
 
 from __future__ import annotations
 
-from sympy import Add, Expr, Mul, S, cosh, exp, log, sinh
+from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.names import Names
 from symderive.calculus.normal import is_natural, powers, product
@@ -22,6 +22,7 @@ from symderive.codegen.logarithms import (
 )
 from symderive.language.functions import (
     Abs,
+    Cosh,
     Expm1,
     Greater,
     Log1p,
@@ -30,6 +31,7 @@ from symderive.language.functions import (
     Piecewise,
     Polygamma,
     Sigmoid,
+    Sinh,
     Softplus,
     Where,
 )
@@ -41,6 +43,7 @@ from symderive.language.indices import (
     holds,
     length,
     mentions,
+    nesting,
     parts,
     rewrite,
     substitute,
@@ -49,9 +52,9 @@ from symderive.language.indices import (
 from symderive.language.model import Quantity
 from symderive.language.operators import LogSumExp, Max, Softmax
 
-GROWING = (exp, cosh, sinh, Expm1)
+GROWING = (exp, Cosh, Sinh, Expm1)
 PARTIAL = (log, Log1p, LogGamma, Polygamma)  # undefined for some arguments
-MAX_OPENED = 80  # the longest definition that a rewrite looks into
+MAX_OPENED, MAX_NESTING = 80, 10  # of the largest definition that a rewrite looks into
 
 
 def stabilise(graph: Graph, score: Quantity | None) -> dict[Quantity, Expr]:
@@ -65,7 +68,12 @@ def stabilise(graph: Graph, score: Quantity | None) -> dict[Quantity, Expr]:
         rewritten = rewrite(rewrite(recognised, _in_log_domain), _guarded)
         # Where nothing changed the line keeps its names, unless opening them let exponentials cancel.
         stable[quantity] = expr if rewritten == opened and not holds(opened, exp) else names.fold(rewritten)
-        if quantity != score and _is_delicate(recognised) and length(recognised) <= MAX_OPENED:
+        if (
+            quantity != score
+            and _is_delicate(recognised)
+            and length(recognised) <= MAX_OPENED
+            and nesting(recognised) <= MAX_NESTING
+        ):
             openable[quantity] = recognised
             names.add(quantity, rewritten if isinstance(rewritten, Softmax | Sigmoid | exp) else S.Zero)
     return stable

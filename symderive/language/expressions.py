@@ -11,7 +11,8 @@ from symderive.language import formula as build
 from symderive.language.formula import ARITY, REDUCTIONS, Formula, FormulaError, Span
 from symderive.language.model import Quantity
 
-MAX_NESTING = 60
+MAX_NESTING = 60  # operations, where a call counts as CALL_WEIGHT of them
+CALL_WEIGHT = 3
 MAX_POLYGAMMA = 20
 
 OPERATORS = {
@@ -91,7 +92,8 @@ class Scope:
     def read(self, node: ast.expr, depth: int = 0) -> Formula:
         """The shape-checked formula of an expression."""
         if depth > MAX_NESTING:
-            raise refuse(node, f"this is nested beyond the limit of {MAX_NESTING}; name some of its parts")
+            limit = f"{MAX_NESTING} operations or {MAX_NESTING // CALL_WEIGHT} calls"
+            raise refuse(node, f"this is nested beyond the limit of {limit}; name some of its parts")
         try:
             return replace(self._read(node, depth + 1), span=span_of(node))
         except FormulaError as error:
@@ -120,7 +122,7 @@ class Scope:
                 hint = f"; write {instead}" if instead else ""
                 raise refuse(node, f"attribute access (.{word}) is not allowed, other than .T{hint}")
             case ast.Call(ast.Name(word)):
-                return self._call(word, node, depth)
+                return self._call(word, node, depth + CALL_WEIGHT - 1)
         raise refuse(node, REFUSALS.get(type(node), "this is not part of the model language"))
 
     def _name(self, word: str) -> Formula:

@@ -57,6 +57,31 @@ class Expm1(Function):
         return exp(self.args[0])
 
 
+# SymPy's versions of these three take exponential time when they are nested.
+class Sinh(Function):
+    def meaning(self) -> Expr:
+        return (exp(self.args[0]) - exp(-self.args[0])) / 2
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Cosh(self.args[0])
+
+
+class Cosh(Function):
+    def meaning(self) -> Expr:
+        return (exp(self.args[0]) + exp(-self.args[0])) / 2
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Sinh(self.args[0])
+
+
+class Tanh(Function):
+    def meaning(self) -> Expr:
+        return 2 * Sigmoid(2 * self.args[0]) - 1
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 1 - self**2
+
+
 # SymPy's versions of these two expand whole numbers into factorials, which can take for ever.
 class LogGamma(Function):
     def fdiff(self, argindex: int = 1) -> Expr:
@@ -198,9 +223,9 @@ FUNCTIONS = {
     "sign": Elementwise(Sign, "np.sign"),
     "sin": Elementwise(sympy.sin, "np.sin"),
     "cos": Elementwise(sympy.cos, "np.cos"),
-    "sinh": Elementwise(sympy.sinh, "np.sinh"),
-    "cosh": Elementwise(sympy.cosh, "np.cosh"),
-    "tanh": Elementwise(sympy.tanh, "np.tanh"),
+    "sinh": Elementwise(Sinh, "np.sinh"),
+    "cosh": Elementwise(Cosh, "np.cosh"),
+    "tanh": Elementwise(Tanh, "np.tanh"),
     "erf": Elementwise(sympy.erf, "special.erf"),
     "lgamma": Elementwise(LogGamma, "special.gammaln"),
     "digamma": Elementwise(lambda u: Polygamma(0, u), "special.digamma"),

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from hashlib import blake2b
 from itertools import count
 from typing import NamedTuple, Self
 
@@ -287,7 +288,8 @@ def fingerprint(expr: Expr) -> str:
         return expr.name
     if expr.is_Rational:
         return f"{expr.p}/{expr.q}"
-    return f"{type(expr).__name__}({','.join(map(fingerprint, expr.args))})"
+    text = f"{type(expr).__name__}({','.join(map(fingerprint, expr.args))})"
+    return text if len(text) < 400 else text[:300] + blake2b(text.encode()).hexdigest()
 
 
 @memoised
@@ -298,6 +300,11 @@ def length(expr: Expr) -> int:
     if expr.is_Pow and expr.exp.is_Number:
         return length(expr.base) + (expr.exp != -1)
     return 1 + sum(map(length, parts(expr)))
+
+
+@memoised
+def nesting(expr: Expr) -> int:
+    return 1 + max(map(nesting, parts(expr)), default=0)
 
 
 def parts(expr: Expr) -> tuple[Expr, ...]:

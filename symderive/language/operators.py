@@ -11,9 +11,12 @@ from symderive.language.indices import (
     Operator,
     Subscript,
     free,
+    length,
     rewrite,
     total,
 )
+
+MAX_SPELLED = 200
 
 
 class Softmax(Operator):
@@ -108,10 +111,10 @@ def without_shift(body: Expr, bound: Subscript) -> tuple[Expr, Expr]:
 
 
 def spell_out(expr: Expr) -> Expr:
-    """Replace every named function by its meaning in elementary terms."""
+    """Replace every named function by its meaning in elementary terms, as far as that stays manageable."""
 
     def spelled(part: Expr) -> Expr:
         meaning = part.meaning() if isinstance(part, Function | Operator) else part
-        return part if meaning == part else rewrite(meaning, spelled)
+        return part if meaning == part or length(part) > MAX_SPELLED else rewrite(meaning, spelled)
 
     return rewrite(expr, spelled)

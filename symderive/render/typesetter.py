@@ -32,6 +32,7 @@ class Typesetter(ABC):
 
     def __init__(self, loss_symbol: str, widest: float) -> None:
         self.loss_symbol, self.widest = loss_symbol, widest
+        self._boxes: dict[int, tuple[Formula, Box]] = {}
 
     @abstractmethod
     def symbol(self, name: Spelled, bold: bool = False, subscripts: Sequence[str] = ()) -> Box: ...
@@ -60,6 +61,12 @@ class Typesetter(ABC):
         return None
 
     def set(self, formula: Formula) -> Box:
+        # A part is often set more than once, to see which layout fits. Hashing a formula would walk all of it.
+        if id(formula) not in self._boxes:
+            self._boxes[id(formula)] = formula, self._set(formula)
+        return self._boxes[id(formula)][1]
+
+    def _set(self, formula: Formula) -> Box:
         args = formula.args
         match formula.op:
             case "name":

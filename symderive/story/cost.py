@@ -27,7 +27,6 @@ from symderive.language.indices import (
     total,
 )
 from symderive.language.model import Quantity
-from symderive.language.operators import spell_out
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation
@@ -39,8 +38,9 @@ class Batch:
     def __init__(self, work: Work) -> None:
         self.work = work
         data = (*work.model.inputs, *work.model.targets)
-        self.varying = downstream(work.graph, data)
-        self.graph = batched(work.graph, data, self.stacked)
+        gradients = [quantity for quantity in work.graph if quantity.of and quantity.of.role == "defined"]
+        self.varying = downstream(work.graph, [*data, *gradients])
+        self.graph = batched(work.graph, self.varying, self.stacked)
         self.example = Index(work.examples, 0)
         self.cost = work.symbol("J", "C")
         self.rate = work.symbol("eta", "alpha", role="const", value=1.0)
@@ -85,9 +85,11 @@ def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
         prose("It is minimised over all the parameters."),
         Formula("beside", (problem, relation(theta, "=", params))),
     )
-    whole = work.opened_to(Entry(loss), *model.params) if work.structure.linear else None
-    if whole is None:
+    if not work.structure.linear:
         return page.section()
+    score = work.structure.required_score("the design matrix")
+    scores = of_example(work.opened_to(work.graph[score], *model.params), score, batch.varying, batch.stacked)
+    errors = Entry(batch.stacked(score.adjoint))
     x = batch.stacked(model.inputs[0])
     shape = relation(size, "×", build.size(x.shape[1]))
     page.text += prose(
@@ -98,7 +100,7 @@ def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
     for param in model.params:
         at = outside_axes(param)
         page.about(*at)
-        value = derivative(spell_out(batch.mean(whole, loss)), param)
+        value = total(errors * derivative(scores, param), *errors.at) / Size(work.examples)
         result = batch.mean(final(work, param), param)
         left = partial(Shown(build.name(batch.cost), S.Zero), page.show(Entry(param, at)), value=value)
         page.equate(prose("The mean gradient for {}:", build.name(param)), left, page.show(result))
