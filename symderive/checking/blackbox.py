@@ -93,8 +93,10 @@ def _judge(prober: Prober, survey: Survey) -> ParamReport:
     if failing:
         shared = not any(np.isin(p.entries, survey.parameter.entries).all() for p in failing)
         return replace(report, verdict="wrong", diagnosis=NOT_A_SUBGRADIENT if shared else diagnose(prober, survey))
-    if precision > COARSEST_PRECISION:
-        return replace(report, verdict="inconclusive", diagnosis=_obstacle(prober, precision))
+    # The true error may be as large as the one seen and the band together.
+    hidden = max([precision, *(relative(p.error + p.tolerance, p) for p in survey.singles)])
+    if hidden * (1 + COARSEST_PRECISION) > COARSEST_PRECISION:
+        return replace(report, verdict="inconclusive", diagnosis=_obstacle(prober, hidden))
     return report
 
 
@@ -122,7 +124,7 @@ def _obstacle(prober: Prober, precision: float) -> str:
         return f"The loss has no slope to measure on either side of this point{cause}."
     missed = f"an error of {precision:.0%}" if precision < 1 else "even a wrong sign"
     if noise.random or problem.random_gradient:
-        source = f"The loss has random noise of about {noise.level:.1e}" if noise.random else "grad is random"
+        source = "The loss has random noise" if noise.random else "grad is random"
         return f"{source}, which could hide {missed}. Fix the seed or the mini-batch, so that calls repeat."
     return (
         f"Rounding noise of about {noise.level:.1e} in a loss of {problem.value:.3g} could hide {missed}. "

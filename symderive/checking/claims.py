@@ -135,7 +135,9 @@ def _limits(hunt: Hunt, trials: Sequence[Trial]) -> Iterator[str]:
     """What a claim that passed every trial still leaves open."""
     if hunt.uncrossed:
         yield "One of its branches was never reached, so that branch is not checked."
-    sizes = dict(trials[0].example.sizes) | {name: n for name, n in hunt.model.sizes.items() if name in hunt.model.size_names}
+    sizes = dict(trials[0].example.sizes) | {
+        name: n for name, n in hunt.model.sizes.items() if name in hunt.model.size_names
+    }
     for constant in hunt.model.having("const"):
         value = constant.value or 0
         for other in (value + 1.5, value / 2, value + 0.25, 100 * value, -value):

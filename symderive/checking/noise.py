@@ -106,6 +106,8 @@ def loss_noise(problem: Problem, direction: Vector) -> Noise:
 
     epsilon = spacing(np.concatenate([window.values for window in seen]))
     level = max(level, epsilon * abs(problem.value) / 3)
+    if np.ptp(np.concatenate([window.values for window in seen if window.width < 2 * _BEYOND_FLOAT32])) == 0:
+        level = max(level, _stair_uphill(problem) / math.sqrt(12))
     # Where the loss is 0, a hidden float32 shows only as noise in proportion to the values.
     relative = float(seen[0].roughness / abs(seen[0].values).max())
     epsilon = max(epsilon, 10 * relative) if relative < 1e-5 else epsilon
@@ -114,6 +116,26 @@ def loss_noise(problem: Problem, direction: Vector) -> Noise:
     changes = (abs(line(t) - problem.value) / t for t in (0.1, 1e-3, 1e-6))
     swing = next(filter(math.isfinite, changes), 0.0)
     return Noise(level, epsilon, _scatter(here) + _scatter(away) > 0, swing)
+
+
+def _stair_uphill(problem: Problem) -> float:
+    """For a loss that is level here: the jump that rounding would put where the gradient says, if there is one."""
+    uphill = np.nan_to_num(problem.gradient)
+    if not (rate := float(uphill @ uphill)):
+        return 0.0
+
+    def rise(t: float) -> float:
+        """The change where the gradient promises one of t."""
+        return abs(problem.loss(problem.point + t / rate * uphill) - problem.value)
+
+    for side in (1, -1):
+        low, high = 0.0, next((side * t for t in 2.0 ** np.arange(-40, 20) if rise(side * t)), 0.0)
+        for _ in range(40):
+            middle = (low + high) / 2
+            low, high = (low, middle) if rise(middle) else (middle, high)
+        if rise(high) > abs(high) / 10:  # a kink, where the loss leaves the level without a jump, gives far less
+            return rise(high)
+    return 0.0
 
 
 def _scatter(repeats: Vector) -> float:

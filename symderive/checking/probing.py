@@ -10,6 +10,9 @@ from symderive.checking.noise import gradient_slack, inward, loss_noise
 from symderive.checking.problem import EPSILON, Indices, Problem, Vector
 from symderive.checking.slopes import RATIO, Estimate, measure_slopes
 
+_FEW = 64
+_REPEATS = 200  # enough to meet a mask that drops one entry in thirty
+
 
 @dataclass(frozen=True, eq=False)
 class Probe:
@@ -70,6 +73,8 @@ class Prober:
         probe = self._allow_for_blur(probe, estimates)
         if probe.fails and (hidden := self._hidden_gap(probe)) > probe.tolerance:
             probe = replace(probe, low=probe.low - hidden, high=probe.high + hidden)
+        if probe.fails and self._random_nearby:
+            probe = replace(probe, tolerance=probe.tolerance + self._random_slope(probe, estimates[0].step))
         return probe
 
     def flanks(self, entries: Indices, weights: Vector) -> Probe:
@@ -105,6 +110,11 @@ class Prober:
         upward = self.problem.scale * abs(self.random_weights(entries.size))
         corners = [self.limit(entries, upward), self.limit(entries, -upward)]
         return np.concatenate([corners, *(self.crossing(entries) for _ in range(12))])
+
+    @cached_property
+    def _rare_limits(self) -> Vector:
+        """Many more, for a slope that few directions meet: one of n tied entries is the median in 1 of n."""
+        return np.concatenate([self.crossing(np.arange(self.problem.point.size)) for _ in range(80)])
 
     def gaps(self, limits: Vector) -> Vector:
         """For each entry, the range of these limits, or zero if rounding or curvature explains it."""
@@ -183,6 +193,23 @@ class Prober:
         blur = float(abs(np.mean(seen, axis=0) @ rule.weights - limits).max())
         return 1.5 * blur if math.isfinite(blur) else 0.0
 
+    @cached_property
+    def _random_nearby(self) -> bool:
+        """Dropout leaves a loss at zero weights alone, and a few calls beside them may all draw the same mask."""
+        if not self.noise.random and self._range(1e-3 * self.inward) > 0:
+            self.noise = replace(self.noise, random=True)
+        return self.noise.random
+
+    def _random_slope(self, probe: Probe, step: float) -> float:
+        """How much a quotient differs from call to call, beyond what the noise at the point explains."""
+        move = np.zeros(self.problem.point.size)
+        move[probe.entries] = step * probe.weights
+        return max(0.0, max(self._range(move), self._range(-move)) - 1.5 * self._range(0 * move)) / step
+
+    def _range(self, move: Vector) -> float:
+        values = [self.problem.loss(self.problem.point + move) for _ in range(_REPEATS)]
+        return float(np.nan_to_num(np.ptp(values)))
+
     def _hidden_gap(self, probe: Probe) -> float:
         """How much wider the valid slopes range than the left and right ones show.
 
@@ -193,4 +220,6 @@ class Prober:
         right, left = self.limit(entries, weights), self.limit(entries, -weights)
         turned = np.copysign(weights * self.random_weights(entries.size), (right - left)[entries])
         limits = (self.limit(entries, turned), self.limit(entries, -turned), *self.limits)
+        if entries.size <= _FEW and self.gaps(self.limits).any():
+            limits = (*limits, *self._rare_limits)
         return float(np.ptp([probe.along(limit) for limit in limits])) - abs(probe.along(right - left))

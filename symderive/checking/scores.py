@@ -66,11 +66,18 @@ def _hessian_at(score: Quantity, batch: Batch, scores: Vector, rng: np.random.Ge
         return np.einsum("nj,njk->nk", weights, hessian) if score.shape else weights * hessian
 
     # The slope of a piecewise linear loss is a staircase, which the checker would take for coarse rounding.
-    flat = not bend(scores).any() and slope(scores + 1e-6 * weights) == slope(scores)
-    seed = int(rng.integers(2**32))
-    found = ParamReport("right", 0.0) if flat else check_gradient(slope, bend, scores, seed=seed).params["x"]
+    if slope(scores + 1e-6 * weights) == slope(scores):
+        error = float(abs(bend(scores)).max())
+        found = ParamReport("right" if error <= _TOLERANCE else "wrong", error, diagnosis="It should be zero.")
+    else:
+        found = check_gradient(slope, bend, scores, seed=int(rng.integers(2**32))).params["x"]
     if found.verdict != "right":
-        return Check("Hessian", found.verdict, f"At {score.name}: {found.diagnosis or 'it disagrees.'}", found.error)
+        return Check(
+            "Hessian",
+            found.verdict,
+            f"At {score.name}: {found.diagnosis or 'It disagrees with differences of the gradient.'}",
+            found.error,
+        )
     whole, diagonal = (f(**others | {score.name: scores}) for f in (kernel.curvature, kernel.curvature_diagonal))
     whole = np.einsum("nkk->nk", whole) if score.shape else whole
     if not np.allclose(diagonal, whole, rtol=_TOLERANCE, atol=1e-12):

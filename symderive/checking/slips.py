@@ -95,12 +95,16 @@ def _region(guesses: Guesses, trials: Sequence[Trial]) -> str | None:
     wrong = np.concatenate([differ(trial.claimed, trial.true).ravel() for trial in trials])
     if np.count_nonzero(~wrong) < 4:
         return None
+    # Where both are as good as 0, either side of a condition would do.
+    telling = wrong | np.concatenate([differ(trial.true, 0 * trial.true).ravel() for trial in trials])
+    telling |= not (telling & ~wrong).any()
+    wrong = wrong[telling]
 
     def outcomes(conditions: Iterable[Expr]) -> Iterator[tuple[str, Vector]]:
         for condition in chain.from_iterable(map(guesses.placed, dict.fromkeys(conditions))):
             with suppress(Undefined, ModelError):
                 met = [trial.example.array(condition, guesses.quantity.shape).ravel() for trial in trials]
-                yield f" {condition.sign} ".join(map(guesses.text, condition.args)), np.concatenate(met) == 1
+                yield f" {condition.sign} ".join(map(guesses.text, condition.args)), np.concatenate(met)[telling] == 1
 
     model = guesses.model
     labels = [Equal(Entry(y), value) for y in model.targets if y.domain for value in y.domain.values or (0,)]

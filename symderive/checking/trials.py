@@ -6,6 +6,7 @@ and points on both sides of every threshold in either formula.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -83,14 +84,13 @@ class Hunt:
 
     def at_thresholds(self, trials: list[Trial]) -> Iterator[Trial]:
         """Trials on both sides of each comparison, from a whole step away to a hair's breadth."""
-        own = thresholds(self.claimed)
+        own, starts = thresholds(self.claimed), self._starts(trials)
         used = upstream(self.graph, self.quantity.adjoint, *mentions(self.claimed))
         others = [gap for quantity in self.graph if quantity in used for gap in thresholds(self.graph[quantity])]
         for gap in islice(dict.fromkeys([*own, *others]), _MOST_THRESHOLDS):
             if constant_value(gap) is not None:
                 continue
             first = rename(gap, dict.fromkeys(free(gap), 1))
-            starts = [trial.example for trial in trials[:4]]
             crossed = False
             for examples in filter(None, (self._around_root(first, start) for start in starts)):
                 found = [*filter(None, map(self._trial, examples))]
@@ -98,6 +98,13 @@ class Hunt:
                 yield from found
             if gap in own and not crossed and len({_sign(first, trial.example) for trial in trials} - {None}) < 2:
                 self.uncrossed.append(gap)
+
+    def _starts(self, trials: list[Trial]) -> list[Example]:
+        """Two examples for each label, since a wrong branch may show for only one of them."""
+        by_label = defaultdict(list)
+        for example in (trial.example for trial in trials):
+            by_label[tuple(example.values[y].flat[0] > 0 for y in self.model.targets)].append(example)
+        return [example for examples in by_label.values() for example in examples[:2]]
 
     def _values(self, sizes: Mapping[str, int], attempt: int, scale: float, rounded: bool) -> Values:
         values = draw(self.model, sizes, (), self.rng, attempt, scale)

@@ -40,7 +40,9 @@ _FOR_TABLES = ("target", "features", "drop", "categories", "encoding", "decimal"
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seed for random choices.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.pass_context
-def verify(ctx: click.Context, /, subject: str | None, plot: str | None, seed: int, as_json: bool, **given: Any) -> None:
+def verify(
+    ctx: click.Context, /, subject: str | None, plot: str | None, seed: int, as_json: bool, **given: Any
+) -> None:
     """Check a model's generated gradient, a formula that you derived, or your own NumPy code.
 
     MODEL is a built-in's name or a path. With none, every built-in is checked.

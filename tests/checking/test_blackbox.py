@@ -1,5 +1,7 @@
 """Verdicts on right and wrong gradients of each hard kind. Every gradient here was derived on paper."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -152,7 +154,7 @@ def test_a_right_gradient_passes_and_fails_once_spoiled_by_one_percent(kind, see
     largest = np.unravel_index(np.argmax(np.abs(grad(np.array(point)))), np.shape(point))
     result = check_gradient(loss, spoiled(grad, largest, 1.01), point, seed=seed).params["x"]
     assert (result.verdict, result.worst_index) == ("wrong", largest)
-    assert result.error == pytest.approx(0.01, rel=0.05)
+    assert result.error == pytest.approx(0.01, abs=5e-4 + result.precision)
 
 
 @SEEDS
@@ -260,3 +262,53 @@ def test_assert_gradient_raises_unless_the_verdict_is_right():
         assert_gradient(squares, lambda w: -squares_grad(w), W)
     with pytest.raises(AssertionError, match="inconclusive"):
         assert_gradient(mini_batch, squares_grad, W)
+
+
+@pytest.mark.parametrize("seed", [3, 14, 17, 34])
+@pytest.mark.parametrize("x", [[1.0, 1, 1], [1.0, 1, 1, -2, 4], [0.3, 0.3, 0.3, -2, -1, 4, 5]])
+def test_tied_entries_may_share_the_gradient_of_a_median(x, seed):
+    def shared(x):
+        return (x == np.median(x)) / np.sum(x == np.median(x))
+
+    assert check_gradient(np.median, shared, np.array(x), seed=seed).verdict == "right"
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_loss_that_is_stuck_on_one_rounded_value_is_inconclusive(seed):
+    w = np.random.default_rng(seed).normal(size=3) / 50
+    report = check_gradient(lambda w: round(np.sum(np.exp(w / 5)), 1), lambda w: np.exp(w / 5) / 5, w, seed=seed)
+    assert report.verdict == "inconclusive"
+
+
+def test_a_loss_that_is_level_up_to_a_kink_is_not_taken_for_a_rounded_one():
+    report = check_gradient(lambda w: np.maximum(w, 0).sum(), np.ones_like, np.array([-0.1, -0.2]))
+    assert report.verdict == "wrong"
+
+
+@pytest.mark.parametrize("keep", [0.5, 0.9, 0.97])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_mean_gradient_under_dropout_is_not_wrong_at_zero_weights(keep, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=4)
+
+    def loss(w):
+        return (x @ (w * (rng.random(4) < keep) / keep) - 1) ** 2
+
+    assert check_gradient(loss, lambda w: 2 * x * (x @ w - 1), np.zeros(4), seed=seed).verdict != "wrong"
+
+
+def test_an_error_of_one_percent_is_never_right_however_much_noise_there_is():
+    verdicts = set()
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        level, factor = 10 ** rng.uniform(-4, -3), 1 + 0.01 * (-1) ** seed
+        verdicts.add(check_gradient(noisy_sine(level, rng), partial(scaled_cosine, factor), 0.3, seed=seed).verdict)
+    assert verdicts == {"wrong", "inconclusive"}
+
+
+def noisy_sine(level, rng):
+    return lambda w: np.sin(w) + level * rng.normal()
+
+
+def scaled_cosine(factor, w):
+    return factor * np.cos(w)

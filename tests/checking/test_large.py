@@ -41,9 +41,7 @@ def test_one_wrong_entry_is_located(point):
     ("index", "size", "verdict"), [((2, 40), 0.9, "right"), ((2, 40), 1.1, "wrong"), ((2, 41), 1e-4, "wrong")]
 )
 def test_thousands_of_kinks_hide_no_wrong_entry(index, size, verdict):
-    result = check_gradient(lambda w: abs(w).sum(), lambda w: np.sign(w) + bump(index, size), SPARSE).params[
-        "x"
-    ]
+    result = check_gradient(lambda w: abs(w).sum(), lambda w: np.sign(w) + bump(index, size), SPARSE).params["x"]
     assert result.verdict == verdict
     assert verdict == "right" or result.worst_index == index
 

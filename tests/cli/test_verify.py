@@ -57,13 +57,9 @@ def test_the_table_shows_both_gradients_and_the_diagnosis(verify):
     assert max(map(len, lines)) <= 80
 
 
-@pytest.mark.parametrize(
-    "source", [SOURCE.replace("2 * w", "np.nan * w"), SOURCE.replace("b**3", "np.sign(b - 0.5)")]
-)
+@pytest.mark.parametrize("source", [SOURCE.replace("2 * w", "np.nan * w"), SOURCE.replace("b**3", "np.sign(b - 0.5)")])
 def test_json_stays_strict_where_there_is_no_number(verify, source):
-    assert None in [
-        param["precision"] for param in strict_json(verify(source, "--json").stdout)["params"].values()
-    ]
+    assert None in [param["precision"] for param in strict_json(verify(source, "--json").stdout)["params"].values()]
 
 
 def test_a_seed_repeats_even_a_noisy_check(verify):
@@ -128,9 +124,7 @@ def test_the_plot_is_written_for_a_wrong_gradient_too(verify, tmp_path):
     assert all(text in picture for text in ("forward difference", "central difference", "w[2]: wrong"))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"), [("steps.txt", ".png, .svg or .pdf"), ("no/steps.png", "no folder")]
-)
+@pytest.mark.parametrize(("name", "message"), [("steps.txt", ".png, .svg or .pdf"), ("no/steps.png", "no folder")])
 def test_a_plot_that_cannot_be_written_is_refused_first(verify, name, message):
     result = verify(SOURCE, "--plot", name)
     assert (result.exit_code, result.stdout) == (2, "")

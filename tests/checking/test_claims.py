@@ -1,0 +1,145 @@
+"""Homework answers, right and wrong. Each expected slip is the one that was made in writing the claim."""
+
+import numpy as np
+import pytest
+
+import symderive
+from symderive.errors import ModelError
+from tests import oracle
+
+QUADRATIC = symderive.parse("x: Param[D]\nA: Param[D, D]\nB: Input[D, D]\nloss = x @ A @ x + trace(B @ A)")
+POSITIVE = symderive.parse("a: Param\nloss = a * log(a - 1)")
+
+
+def judged(model, claim):
+    return symderive.verify(model, claims=claim).claims[0]
+
+
+@pytest.mark.parametrize(
+    ("model", "claim"),
+    [
+        ("softmax", "d_W = outer(yhat - y, x)"),
+        ("softmax", "d_z = (diag(yhat) - outer(yhat, yhat)) @ d_yhat"),
+        ("softmax", "d_z == exp(z) / sum(exp(z)) − y"),
+        ("softmax", "d_x = W.T @ d_z"),
+        ("logistic", "d_yhat = (yhat - y) / (yhat * (1 - yhat))"),
+        ("hinge", "d_z = where(y * z < 1, -y, 0)"),
+        ("distillation", "d_b = (yhat - y) / T"),
+        (POSITIVE, "d_a = log(a - 1) + a / (a - 1)"),
+    ],
+)
+def test_an_equivalent_form_is_proved(model, claim):
+    report = judged(model, claim)
+    assert (report.verdict, report.check, report.diagnosis) == ("right", "proved", None)
+
+
+@pytest.mark.parametrize(
+    ("model", "claim"),
+    [
+        ("logistic", "d_z = (1 + tanh(z / 2)) / 2 - y"),
+        ("logistic", "d_z = where(y == 1, -sigmoid(-z), sigmoid(z))"),
+        ("hinge", "d_z = where(y * z <= 1, -y, 0)"),  # another subgradient at the kink
+    ],
+)
+def test_other_equivalent_forms_are_accepted(model, claim):
+    assert judged(model, claim).verdict == "right"
+
+
+@pytest.mark.parametrize(
+    ("model", "claim", "slip"),
+    [
+        ("softmax", "d_W = outer(y - yhat, x)", "The sign is flipped."),
+        ("linear", "d_w = 2 * (yhat - y) * x", "2 times the truth"),
+        ("softmax", "d_b = (yhat - y) / K", "multiply it by K"),
+        ("softmax", "d_W = outer(-y * (1 - yhat), x)", "Only the diagonal of the softmax Jacobian"),
+        ("poisson", "d_w = (1 - y / yhat) * x", "factor is missing: ∂yhat/∂z = yhat"),
+        ("mlp", "d_b1 = W2.T @ (yhat - y)", "factor is missing: ∂h/∂a = 1 - h**2"),
+        ("mlp", "d_a = d_h * h * (1 - h)", "is 1 - h**2, not h * (1 - h)"),
+        ("logistic", "d_w = (yhat - y) * yhat * (1 - yhat) * x", "applied twice"),
+        ("layer_norm", "d_x = (d_xhat - mean(d_xhat)) / sigma", "also reaches the loss through sigma"),
+        ("label_smoothing", "d_z = yhat - y", "y should be q"),
+        (QUADRATIC, "d_A = outer(x, x) + B", "transposed"),
+        (QUADRATIC, "d_x = 2 * A @ x", "takes A to be symmetric"),
+        ("logistic", "d_z = yhat - 1", "fails only where y == 0"),
+        ("huber", "d_z = r", "holds only where abs(r) <= delta"),
+        ("huber", "d_z = where(abs(r) <= 1.001 * delta, r, delta * sign(r))", "threshold is in the wrong place"),
+        ("linear", "d_z = minimum(z - y, 1000)", "fails only where z - y > 1000"),
+        ("logistic", "d_z = where(z > 9, 0, yhat - y)", "fails only where z > 9"),
+        ("label_smoothing", "d_z = yhat - (1 - epsilon) * y - epsilon / 2", "holds only where K == 2"),
+    ],
+)
+def test_a_wrong_claim_gets_its_slip_and_a_counterexample_that_autograd_confirms(model, claim, slip):
+    report = judged(model, claim)
+    assert (report.verdict, report.check) == ("wrong", None)
+    assert slip in report.diagnosis
+
+    found, (name, formula) = report.counterexample, claim.split(" = ")
+    values = {**found.sizes, **{name: np.array(value) for name, value in found.given.items()}}
+    gradients = oracle.gradients(symderive.load(model), values)
+    scope = oracle.run(symderive.load(model), values) | gradients
+    oracle.assert_close(found.true, gradients[name])
+    oracle.assert_close(found.claimed, oracle.evaluate(formula, scope))
+    oracle.assert_close(oracle.evaluate(report.formulas[name], scope), gradients[name])
+    assert found.claimed != found.true
+    assert max(found.sizes.values()) <= 5
+
+
+@pytest.mark.parametrize("claim", ["d_z = sin(z) + y**2", "d_z = yhat - y + 1e-9"])
+def test_no_slip_is_named_that_the_numbers_do_not_support(claim):
+    report = judged("logistic", claim)
+    assert (report.verdict, report.diagnosis) == ("wrong", None)
+
+
+@pytest.mark.parametrize(
+    ("claim", "shape", "slip"), [("d_W = outer(x, yhat - y)", "[D, K]", "transposed"), ("d_W = d_z", "[K]", "is d_z")]
+)
+def test_a_wrong_shape_is_wrong_with_both_shapes(claim, shape, slip):
+    report = judged("softmax", claim)
+    assert (report.verdict, report.formulas) == ("wrong", {"d_W": "outer(yhat - y, x)"})
+    assert shape in report.reason and "[K, D]" in report.reason
+    assert slip in report.diagnosis
+
+
+@pytest.mark.parametrize(
+    ("model", "claim", "limit"),
+    [
+        ("distillation", "d_z = (yhat - y) / 2", "holds for T = 2"),
+        ("distillation", "d_z = (yhat - y) / abs(T)", "wrong for T = -2"),
+        ("huber", "d_z = where(abs(r) <= delta, r, sign(r))", "holds for delta = 1"),
+        (symderive.load("label_smoothing", settings={"K": 3}), "d_z = yhat - y + epsilon * (y - 1/3)", "for K = 3"),
+        ("logistic", "d_z = where(yhat > 2, 0, yhat - y)", "never reached"),
+    ],
+)
+def test_a_claim_that_holds_only_as_the_model_stands_is_never_proved(model, claim, limit):
+    report = judged(model, claim)
+    assert (report.verdict, report.check) == ("right", "numeric")
+    assert limit in report.diagnosis
+
+
+@pytest.mark.parametrize("condition", ["z > 300", "abs(z - 3) < 0.0001", "z == 2"])
+def test_a_branch_that_random_points_would_miss_is_found(condition):
+    assert judged("logistic", f"d_z = where({condition}, 0, yhat - y)").verdict == "wrong"
+
+
+def test_a_named_gradient_is_the_true_one_and_not_another_claim():
+    report = symderive.verify("linear", claims=["d_z = y - yhat", "d_w = d_z * x"])
+    assert report.verdict == "wrong"
+    assert {name: param.verdict for name, param in report.params.items()} == {"z": "wrong", "w": "right"}
+
+
+@pytest.mark.parametrize(
+    ("claim", "message"),
+    [
+        ("d_W = d_W", "cannot use d_W itself"),
+        ("d_W = outer(yhat - y, x) + 0 * d_W", "cannot use d_W itself"),
+        ("dW = x", "did you mean 'd_W'"),
+        ("dL/dW = x", "d_NAME = FORMULA"),
+        ("yhat - y", "d_NAME = FORMULA"),
+        ("d_W = outer(yhat - y, x", "never closed"),
+        ("d_W = (yhat - y) @ x.T", r"outer\(u, v\)"),
+        ("d_b = y_hat - y", "did you mean 'yhat'"),
+    ],
+)
+def test_what_is_no_claim_is_refused_with_a_caret(claim, message):
+    with pytest.raises(ModelError, match=rf"(?s){message}.*\^"):
+        judged("softmax", claim)

@@ -1,0 +1,195 @@
+"""The kernel of a model passes every check, and a damaged one does not."""
+
+import ast
+import textwrap
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import symderive
+from symderive.checking import verification
+from symderive.checking.blackbox import quietly
+from symderive.checking.verification import check_kernel
+from symderive.codegen.kernel import Kernel
+from symderive.errors import DataError, DerivationError
+from symderive.models import BUILTINS
+from tests import oracle
+from tests.random_models import random_model
+
+SCORE = "x: Input[D]\nw: Param[D]\nb: Param\nz = w @ x + b\n"
+
+
+def checks(report):
+    return {check.name: check for check in report.checks}
+
+
+@pytest.mark.parametrize("name", BUILTINS)
+def test_every_builtin_is_right_to_nine_digits(name):
+    report, model = symderive.verify(name), symderive.load(name)
+    assert report.verdict == "right"
+    assert list(report.params) == list(report.high_precision) == [param.name for param in model.params]
+    assert all(max(param.error, param.precision) < 1e-9 for param in report.params.values())
+    assert max(report.high_precision.values()) < 1e-12
+    assert sum(part.proved for part in report.identities) > 0
+    if model.targets:
+        assert "Hessian" in checks(report)
+        assert "0, ±17, ±40, " in checks(report)["extreme scores"].detail
+        assert "800" in checks(report)["extreme scores"].detail
+
+
+@pytest.mark.parametrize("name", ["awkward_names", "gaussian", "negative_binomial", "preference", "triplet"])
+def test_a_users_model_is_right(name):
+    assert symderive.verify(Path(oracle.__file__).with_name("models") / f"{name}.model", seed=1).verdict == "right"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *map(random_model, [2, 6, 17]),
+        "a: Param\nb: Param\nloss = (1 - a)**2 + 100 * (b - a**2)**2",
+        "p: Param\ny: Binary\nloss = -y * log(p) - (1 - y) * log(1 - p)",
+        "a: Param\nb: Param[K]\nloss = log(-a) + sum(sqrt(b - 1))",
+        "x: Input[4]\ny: OneHot[3]\nW: Param[3, 4]\nz = W @ x\nloss = logsumexp(z) - y @ z",
+        "x: Input[784]\ny: OneHot[10]\nW: Param[10, 784]\nz = W @ x\nloss = logsumexp(z) - y @ z",
+        "H: Size = 7\nw: Param[D]\nloss = w @ w / H",
+        "w: Param[D]\nloss = sum(sign(w))",
+        SCORE + "y: Count\nloss = z - y * log(z)",
+    ],
+)
+def test_no_false_alarm_for_unusual_sizes_and_domains(text):
+    assert symderive.verify(symderive.parse(text)).verdict == "right"
+
+
+def test_a_loss_that_is_nowhere_defined_is_inconclusive():
+    report = symderive.verify(symderive.parse("a: Param\nloss = log(-1 - a**2)"))
+    assert report.verdict == "inconclusive"
+    assert "No point" in report.params["a"].diagnosis
+
+
+def rewritten(kernel, role, body):
+    """A fresh kernel in which one generated function has another body."""
+    program = getattr(kernel, role)
+    scope = dict(program.function.__globals__)
+    exec(f"def mutant({', '.join(q.name for q in program.arguments)}):\n{body}", scope)
+    mutant = Kernel.__new__(Kernel)
+    vars(mutant).update(vars(kernel), **{role: replace(program, function=scope["mutant"], body=body)})
+    return mutant
+
+
+def mutations(body):
+    """The source with each sign flipped and each term dropped, one at a time."""
+    source = textwrap.dedent(body)
+    for place, node in enumerate(ast.walk(ast.parse(source))):
+        changes = []
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            flipped = ast.Sub() if isinstance(node.op, ast.Add) else ast.Add()
+            zero = ast.BinOp(ast.Constant(0), ast.Mult(), node.right)  # keeps the shape
+            changes = [("op", flipped), ("right", zero), ("left", ast.BinOp(ast.Constant(0), ast.Mult(), node.left))]
+        elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+            changes = [("op", ast.UAdd())]
+        for field, value in changes:
+            tree = ast.parse(source)
+            setattr(list(ast.walk(tree))[place], field, value)
+            yield textwrap.indent(ast.unparse(tree), "    ")
+
+
+@pytest.fixture
+def check(monkeypatch):
+    """The checks of a kernel, without the derivation, which no change to a kernel can touch."""
+    monkeypatch.setattr(verification, "_identities", lambda model, hessian: ())
+
+    def run(kernel):
+        with quietly():
+            return check_kernel(kernel, None, 0)
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["linear", "logistic", "softmax", "huber", "hinge", "layer_norm"])
+def test_every_mutation_that_changes_the_result_is_caught(name, check):
+    kernel = symderive.compile(name)
+    _, params, data = oracle.point(kernel.model, rows=50)
+
+    def result(kernel):
+        with quietly():
+            loss, gradients = kernel.block(**params, **data)
+        return np.concatenate([[loss], *map(np.ravel, gradients.values())])
+
+    mutants = [rewritten(kernel, "block", body) for body in mutations(kernel.block.body)]
+    changed = [mutant for mutant in mutants if not np.allclose(result(mutant), result(kernel), 1e-9, 1e-12)]
+    assert len(changed) >= 4
+    assert [mutant.block.body for mutant in changed if check(mutant).verdict != "wrong"] == []
+    assert check(rewritten(kernel, "block", kernel.block.body)).verdict == "right"
+
+
+def altered(name, role, change):
+    """A fresh kernel in which `change` is applied to what one generated function returns."""
+    kernel = Kernel(symderive.load(name))
+    program = getattr(kernel, role)
+    setattr(kernel, role, replace(program, function=lambda *arrays: change(program.function(*arrays))))
+    return kernel
+
+
+def test_a_gradient_that_is_a_thousandth_off_is_rejected(check):
+    report = check(altered("softmax", "block", lambda out: (out[0], out[1] | {"W": 1.001 * out[1]["W"]})))
+    assert (report.params["W"].verdict, report.params["b"].verdict) == ("wrong", "right")
+    assert "1.001 times" in report.params["W"].diagnosis
+
+
+def test_a_loss_that_differs_from_the_text_is_caught_though_its_gradient_fits(check):
+    report = check(altered("layer_norm", "block", lambda out: (out[0] + 1, out[1])))
+    assert {param.verdict for param in report.params.values()} == {"right"}
+    assert report.verdict == checks(report)["high precision"].verdict == "wrong"
+
+
+@pytest.mark.parametrize("role", ["curvature", "curvature_diagonal"])
+@pytest.mark.parametrize("name", ["logistic", "softmax", "hinge"])
+def test_a_wrong_hessian_is_caught(name, role, check):
+    assert checks(check(altered(name, role, lambda hessian: hessian + 1e-3)))["Hessian"].verdict == "wrong"
+
+
+@pytest.mark.parametrize("probability", ["np.exp(z) / (1 + np.exp(z))", "1 / (1 + np.exp(-z.clip(-30, 30)))"])
+def test_code_that_fails_only_at_extreme_scores_is_caught(probability, check):
+    body = f"""
+        z = x @ w + b
+        p = {probability}
+        loss = -np.log(np.where(y == 1, p, 1 / (1 + np.exp(z))))
+        return loss.mean(), {{"w": (p - y) @ x / len(y), "b": np.mean(p - y)}}"""
+    report = check(rewritten(symderive.compile("logistic"), "block", body))
+    assert {param.verdict for param in report.params.values()} == {"right"}
+    assert report.verdict == checks(report)["extreme scores"].verdict == "wrong"
+
+
+def test_a_step_that_fails_its_check_makes_the_model_wrong(monkeypatch):
+    def failing(*_):
+        raise DerivationError("step 2 of 'The softmax' failed its check, so the derivation is not shown")
+
+    monkeypatch.setattr(verification, "tell", failing)
+    report = symderive.verify("linear")
+    assert report.verdict == "wrong"
+    assert checks(report)["derivation"].detail == "step 2 of 'The softmax' failed its check."
+
+
+def test_columns_of_any_scale_are_checked_to_nine_digits():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(3000, 3)) * [1e-6, 1, 1e7] + [0, 2000, 0], rng.integers(3, size=3000)
+    report = symderive.verify("softmax", data={"x": X, "y": y})
+    assert report.verdict == "right"
+    assert max(param.error for param in report.params.values()) < 1e-9
+    assert "of 3,000 rows" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"x": [[1.0], [np.nan]], "y": [0, 1]}, "x is not finite in row 1"),
+        ({"x": [[1.0], [2.0]], "y": [0, 2]}, "0 or 1"),
+        ({"x": [[1.0], [2.0]]}, "missing y"),
+        ({"x": [[1.0]], "y": [1], "w": [1.0]}, "w is a parameter"),
+    ],
+)
+def test_bad_data_is_refused(data, message):
+    with pytest.raises(DataError, match=message):
+        symderive.verify("logistic", data=data)
