@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from symderive.codegen.export import export as export
     from symderive.codegen.kernel import compile as compile
     from symderive.derivation import derive as derive
+    from symderive.errors import SymderiveError as SymderiveError
     from symderive.language.loading import load as load
     from symderive.language.loading import parse as parse
     from symderive.training.fit import Fit as Fit
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 # SymPy and NumPy take far longer to import than most commands take to run, so each name loads on first use.
 _HOMES = {
     "Fit": "training.fit",
+    "SymderiveError": "errors",
     "assert_gradient": "checking.blackbox",
     "check_gradient": "checking.blackbox",
     "compile": "codegen.kernel",

@@ -138,16 +138,19 @@ class NumPyPrinter(Reading):
             if len(others) == 2:  # what varies with neither side multiplies the left, which is seldom the data
                 left += [factor for factor in right if others[1] not in free(factor)]
                 right = [factor for factor in right if factor not in left]
-            sides = (
-                self.array(Mul(*left), (*others[:1], index)),
-                self.array(Mul(*right), (index, *others[1:])),
-            )
-            # `@` keeps Python's lock while it makes a small result, however long the sum; `dot` lets threads run.
-            return self._np("dot", *sides) if index.size == EXAMPLES else Formula("@", sides)
+            return self._product(Mul(*left), Mul(*right), index, others)
         if free(factors[0]) == free(body):
             return self._reduced("sum", body, (index,), others)
         operands = [(factor, _in_memory_order(free(factor))) for factor in factors]
         return self._einsum([(self.array(factor, axes), axes) for factor, axes in operands], others)
+
+    def _product(self, left: Expr, right: Expr, index: Index, others: Axes) -> Formula:
+        is_data = [isinstance(side, Entry) and side.quantity in self.rows_first for side in (left, right)]
+        if index.size == EXAMPLES and len(others) == 2 and is_data == [False, True]:  # BLAS is quicker with data first
+            return _code(f"{self._product(right, left, index, others[::-1])}.T")
+        sides = self.array(left, (*others[:1], index)), self.array(right, (index, *others[1:]))
+        # `@` keeps Python's lock while it makes a small result, however long the sum; `dot` lets threads run.
+        return self._np("dot", *sides) if index.size == EXAMPLES else Formula("@", sides)
 
     def _reduced(self, method: str, body: Expr, bound: Axes, others: Axes) -> Formula:
         """`body.sum(axis=…)`, with the bound axes where the body's widest array has them."""
