@@ -44,5 +44,6 @@ def test_the_readme_shows_a_real_derivation():
 
 def test_every_option_and_function_is_in_the_manual():
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    options = {option for command in main.commands.values() for param in command.params for option in param.opts[:1]}
-    assert [name for name in (*options, *symderive.__all__) if name.islower() and name not in manual.lower()] == []
+    params = [param for command in main.commands.values() for param in command.params]
+    options = {param.opts[0] for param in params if param.param_type_name == "option"}
+    assert [name for name in (*options, *symderive.__all__) if name not in manual] == []
