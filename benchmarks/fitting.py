@@ -4,7 +4,7 @@ import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from math import inf
 from typing import Any
@@ -82,7 +82,7 @@ def compare(work: str, task: Task, target: float) -> Row:
         raise AssertionError(f"{work}: symderive reached {task.objective(W, b)!r}, and the optimum is {optimum!r}")
     ours = best_time(task.train)
     # A peer is stopped once it cannot be the fastest, or is far too slow to change the verdict.
-    fastest, theirs = "every peer stopped short of the optimum", max(PATIENCE * target * ours, 1)
+    fastest, theirs = None, max(PATIENCE * target * ours, 1)
     for name, peer in task.peers().items():
         with suppress(TimeoutError):
             tol, seconds = _loosest(peer, task, optimum, limit=1.2 * theirs + 0.1)
@@ -90,7 +90,8 @@ def compare(work: str, task: Task, target: float) -> Row:
                 seconds = min(seconds, best_time(partial(peer(tol=tol).fit, task.X, task.y)))
             if seconds < theirs:
                 fastest, theirs = name, seconds
-    return race(work, ours, fastest, theirs, target)
+    row = race(work, ours, fastest or "when the last peer was stopped", theirs, target)
+    return replace(row, at_least=fastest is None)
 
 
 def _loosest(peer: Callable[..., Any], task: Task, optimum: float, limit: float) -> tuple[float, float]:

@@ -16,10 +16,12 @@ class Row:
     peer: str
     ratio: float
     target: float
+    at_least: bool = False
 
     def __str__(self) -> str:
         verdict = "met" if self.ratio >= self.target else "**missed**"
-        return f"| {self.work} | {self.ours} | {self.peer} | {self.ratio:.2f} | {self.target:g} | {verdict} |"
+        ratio = f"over {self.ratio:.0f}" if self.at_least else f"{self.ratio:.2f}"
+        return f"| {self.work} | {self.ours} | {self.peer} | {ratio} | {self.target:g} | {verdict} |"
 
 
 def race(work: str, ours: float, peer: str, theirs: float, target: float) -> Row:

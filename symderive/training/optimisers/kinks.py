@@ -82,7 +82,7 @@ def minimise_kinked(
 
     def size(value: float) -> float:
         """What a gap is measured against. An optimum of zero has no size of its own."""
-        return max(abs(value), 1e-6 * abs(first_value)) or 1
+        return max(abs(value), 1e-8 * abs(first_value)) or 1
 
     phi, z = best.theta, scores.at(best.theta)
     if (2 * len(z) + 1) * z.size > MOST_NUMBERS:

@@ -82,12 +82,24 @@ def whiten(spectrum: Spectrum, shrink: Array, penalty: Array) -> tuple[Array, Ar
     if (penalty[live] >= level * (1 - 8 * EPSILON)).all() and (shrink[live] >= factor * (1 - 8 * EPSILON)).all():
         total = (values * factor) ** 2 + level
         return V / np.sqrt(total), level / total
-    span = np.eye(len(V))[:, live] if len(values) == live.sum() else None
-    if span is None:
-        # At the optimum, penalty · w is a combination of the rows.
-        span = np.linalg.qr(V * (shrink / np.maximum(penalty, 1e-10 * penalty.max()))[:, None])[0]
+    span = np.eye(len(V))[:, live] if len(values) == live.sum() else _span_of_optima(V, shrink, penalty)
     roots = np.sqrt(penalty)[:, None] * span
     inverse = np.linalg.inv(_triangle(np.concatenate([(V * values).T * shrink @ span, roots])))
     roots = roots @ inverse
     shares, rotation = np.linalg.eigh(roots.T @ roots)
     return span @ inverse @ rotation, shares.clip(0, 1)
+
+
+def _span_of_optima(V: Array, shrink: Array, penalty: Array) -> Array:
+    """A space that holds the optimum of any loss: there, penalty · w is a combination of the rows.
+
+    Columns whose penalties lie many powers of ten apart are spanned apart, or rounding in one would drown the other.
+    """
+    penalty = np.maximum(penalty, 2e-18)  # The data's curvature is about 1, so less than this is lost beside it.
+    tiers, parts = np.log10(penalty) // 6, []
+    for tier in np.unique(tiers[shrink > 0]):
+        members = (tiers == tier) & (shrink > 0)
+        directions, sizes, _ = np.linalg.svd(V[members], full_matrices=False)
+        parts.append(np.zeros((len(V), (sizes > 1e-9).sum())))
+        parts[-1][members] = np.linalg.qr(directions[:, sizes > 1e-9] * (shrink / penalty)[members, None])[0]
+    return np.hstack(parts)

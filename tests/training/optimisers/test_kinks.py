@@ -86,3 +86,9 @@ def test_a_hinge_over_many_classes(fit):
 def test_too_few_rounds_are_not_convergence(fit, table):
     X, y = table
     assert not fit("hinge", X, np.sign(y), epochs=1).converged
+
+
+def test_a_target_far_from_zero_is_fitted_as_closely(fit, with_loss, table):
+    X, y = table
+    loss = "maximum(0.9*(y - z), 0.1*(z - y))"
+    assert fit(with_loss(loss), X, y + 1e9).objective == pytest.approx(programme(X, PIECES[loss](y), 0), rel=1e-4)

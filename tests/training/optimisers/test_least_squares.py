@@ -62,3 +62,13 @@ def test_a_dot_product_in_twice_the_precision(rng):
     high, low = dot((a, 0 * a), (b, 0 * b), axis=0)
     exact = sum(Fraction(u) * Fraction(v) for u, v in zip(a, b, strict=True))
     assert abs(Fraction(high) + Fraction(low) - exact) < 1e-28 * (abs(a) @ abs(b))
+
+
+def test_a_raw_penalty_on_more_columns_than_rows_in_wild_units(fit, rng):
+    X, y = rng.normal(size=(3, 7)) * [1e12, 1e6, 1e3, 1, 1, 1, 1e-6], rng.normal(size=3)
+    X[:, 2] = X[:, 0] / 2**30
+    # In 3·mean(r²) + ‖w‖²/2, the penalty is seven more rows of a least-squares problem.
+    exact = rational_solution(np.vstack([X, np.sqrt(3 / 6) * np.eye(7)]), np.append(y, np.zeros(7)))
+    w = np.array(exact, float).ravel()
+    optimum = 3 * np.mean((X @ w - y) ** 2) + w @ w / 2
+    assert fit(NO_BIAS, X, y, l2=1, standardize=False).objective == pytest.approx(optimum, rel=1e-9)
