@@ -29,12 +29,14 @@ def survey(X: Array, names: Sequence[str], *, products: bool, leverage: bool) ->
     shares = np.empty(N, np.float32) if leverage else None
 
     def moments(block: slice) -> Array:
-        rows = np.asarray(X[block], float)
-        second = rows.T @ rows if products else np.einsum("ij,ij->j", rows, rows)[None]
+        rows, ones = np.asarray(X[block], float), np.ones((1, block.stop - block.start))
+        if products and shares is None:
+            return np.concatenate([np.dot(ones, rows), rows.T @ rows])
+        squares = np.square(rows)
+        energy = np.dot(ones, squares)
         if shares is not None:
-            energy = second.diagonal() if products else second[0]
-            shares[block] = np.square(rows) @ np.where(energy > 1e-200, 1 / energy, 0)
-        return np.concatenate([np.dot(np.ones((1, len(rows))), rows), second])
+            shares[block] = squares @ np.where(energy[0] > 1e-200, 1 / energy[0], 0)
+        return np.concatenate([np.dot(ones, rows), rows.T @ rows if products else energy])
 
     sums = sum_blocks(moments, N, min(16 * D, LONGEST_ROW) if products else 16 * D) / N
     mean, square = sums[0], sums[1:].diagonal() if products else sums[1]

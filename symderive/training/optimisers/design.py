@@ -51,7 +51,11 @@ class Design:
         return bool((abs(self.centre * self.gain) < 1e3).all() and (abs(np.log10(gain)) < 100).all())
 
     def rows(self, rows: Rows) -> Array:
-        return self._whole[rows] if self.small else self._standardise(self.X[rows])
+        if self.small:
+            return self._whole[rows]
+        # `take` gathers twice as fast as indexing, but would first copy an X of any other layout.
+        quick = not isinstance(rows, slice) and self.X.flags.c_contiguous and self.X.flags.aligned
+        return self._standardise(self.X.take(np.asarray(rows), axis=0) if quick else self.X[rows])
 
     @cached_property
     def _whole(self) -> Array:
