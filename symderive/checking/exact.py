@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import mpmath
 import numpy as np
-from sympy import Expr, exp, log
+from sympy import Add, Expr, erf, exp, log, tanh
 
 from symderive.calculus.numeric import Number, Place, Point
 from symderive.calculus.sweep import Graph, downstream
 from symderive.checking.points import Values, shape_of
 from symderive.checking.problem import Vector
-from symderive.language.indices import Entry, Index, axes
+from symderive.language.functions import Function, LogGamma, Polygamma, Where
+from symderive.language.indices import Entry, Index, Operator, Sum, axes
 from symderive.language.model import Quantity, Shape
 
 Result = TypeVar("Result")
@@ -55,12 +56,28 @@ class _RealPoint(Point):
             raise Undefined
         size, room = mpmath.mag(value), mpmath.mp.prec - _SPARE_DIGITS * math.log2(10)
         if not size < math.inf:
-            if isinstance(expr, log):  # it may yet be multiplied by 0
+            if isinstance(expr, log | Add):  # it may yet be multiplied by 0
                 return value
             raise Undefined
-        if size > room or (size < -room and isinstance(expr, exp)):
+        saturated = isinstance(expr, erf | tanh) and mpmath.mag(1 - abs(value)) < -room
+        if size > room or (size < -room and isinstance(expr, exp)) or saturated:
             raise _TooFewDigits
         return value
+
+
+class _RoundedPoint(Point):
+    """Rounds every result to float64. A named function, such as a softplus, counts as one step."""
+
+    def __init__(self, exact: Point) -> None:
+        super().__init__(exact.graph, exact.size, exact.given)
+        self.exact = exact
+
+    def value(self, expr: Expr, at: Mapping[Index, int]) -> Number:
+        whole = isinstance(expr, Function | Operator) and not isinstance(expr, Sum | Where | LogGamma | Polygamma)
+        value = self.exact.value(expr, at) if whole else super().value(expr, at)
+        if not (isinstance(value, mpmath.mpf) and math.isfinite(value)):
+            raise Undefined
+        return mpmath.mpf(float(value))
 
 
 class Slopes(NamedTuple):
@@ -92,6 +109,13 @@ class Example:
 
     def of(self, quantity: Quantity) -> Vector:
         return self.array(Entry(quantity), quantity.shape)
+
+    def in_float64(self, scalar: Quantity) -> float:
+        """The best that float64 can do with the formulas as they stand; NaN if a step overflows."""
+        try:
+            return precisely(lambda: float(_RoundedPoint(self._point()).value(Entry(scalar), {})))
+        except Undefined:
+            return math.nan
 
     def slopes(self, loss: Quantity, direction: Values) -> Slopes:
         """Central differences of `loss`, as the quantities in `direction` move and all that uses them follows."""
@@ -129,6 +153,8 @@ class Example:
         for place in np.ndindex(entries.shape):
             at = {index: n + 1 for index, n in zip(axes(shape), place, strict=True) if isinstance(index, Index)}
             entries[place] = point.value(expr, at)
+            if not mpmath.isfinite(entries[place]):
+                raise Undefined
         return entries
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, product
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from symderive.checking.points import Batch, Values, shape_of
 from symderive.checking.problem import Vector
 from symderive.checking.report import ParamReport
 from symderive.codegen.kernel import Kernel
+from symderive.codegen.stable import stabilise
 from symderive.language.indices import mentions
 from symderive.language.model import Quantity
 
@@ -26,7 +28,7 @@ EXTREMES = (0, 17, -17, 40, -40, 800, -800)
 """1 + e⁻ᶻ rounds to 1 from 17 in float32 and from 37 in float64, and eᶻ overflows from 710."""
 
 _TOLERANCE = 1e-6
-_ADVICE = " A step overflows or cancels in float64. Write it with softplus, sigmoid, tanh, expm1, log1p or logsumexp."
+_BEYOND_FLOAT64 = "The formula overflows or cancels in float64 there, so keep training away from such scores."
 
 
 def score_of(kernel: Kernel) -> Quantity | None:
@@ -98,25 +100,41 @@ class _Comparison(NamedTuple):
         return math.inf if math.isnan(error) else error
 
 
-def check_extremes(score: Quantity, batch: Batch, rng: np.random.Generator) -> Check | None:
-    """Set the last layer so that the score is extreme, and compare the generated code with the model's text."""
+def check_extremes(score: Quantity, batch: Batch, rng: np.random.Generator) -> tuple[Check | None, list[str]]:
+    """Set the last layer so that the score is extreme, and compare the generated code with the model's text.
+
+    Where no float64 code could follow the formula, a failure is a limit of the model, and gives a note instead.
+    """
     errors: dict[int, float] = {}
+    limits: dict[int, str] = {}
     for extreme, example in _extreme_examples(score, batch):
-        try:
-            comparisons = (
-                list(_compare(score, batch, example, rng)) if abs(example.of(score).flat[0] - extreme) < 1 else []
-            )
-        except Undefined:
-            continue
-        for each in (each for each in comparisons if abs(each.exact) < 1e300):
-            errors[extreme] = max(errors.get(extreme, 0), each.error)
-            if each.error > _TOLERANCE:
+        with suppress(Undefined):
+            reached = abs(example.of(score).flat[0] - extreme) < 1
+            for each in _compare(score, batch, example, rng) if reached else ():
+                if abs(each.exact) > 1e300:
+                    continue
+                if each.error <= _TOLERANCE:
+                    errors[extreme] = max(errors.get(extreme, 0), each.error)
+                    continue
                 detail = f"At {score.name} = {extreme}, the {each.what} is {each.computed:.9g}, not {each.exact:.9g}."
-                return Check("extreme scores", "wrong", detail + _ADVICE * math.isinf(each.error), each.error)
+                if _within_float64(score, batch.kernel, example):
+                    return Check("extreme scores", "wrong", detail, each.error), []
+                limits.setdefault(extreme, detail)
+    notes = [f"{detail} {_BEYOND_FLOAT64}" for detail in islice(limits.values(), 1)]
+    errors = {extreme: error for extreme, error in errors.items() if extreme not in limits}
     if not errors:
-        return None
+        return None, notes
     tried = ", ".join(dict.fromkeys(f"±{abs(s)}" if s and -s in errors else str(s) for s in errors))
-    return Check("extreme scores", "right", f"At {score.name} = {tried}, against mpmath.", max(errors.values()))
+    detail = f"At {score.name} = {tried}, against mpmath."
+    detail += f" The formula is beyond float64 at {', '.join(map(str, limits))}." if limits else ""
+    return Check("extreme scores", "right", detail, max(errors.values())), notes
+
+
+def _within_float64(score: Quantity, kernel: Kernel, example: Example) -> bool:
+    """Whether the loss survives rounding at each step, in the stable form from which code is generated."""
+    stable = Example(stabilise(kernel.structure.graph, score), example.sizes, example.values)
+    loss = kernel.model.loss
+    return _Comparison("loss", stable.in_float64(loss), float(example.of(loss))).error <= _TOLERANCE / 100
 
 
 def _extreme_examples(score: Quantity, batch: Batch) -> Iterator[tuple[int, Example]]:
@@ -185,6 +203,8 @@ def _compare(score: Quantity, batch: Batch, example: Example, rng: np.random.Gen
     arguments, v = batch.params | batch.data | {score.name: scores[None]}, rng.uniform(0.5, 1.5, scores.shape)
     losses, slopes = kernel.head(**arguments)
     exact, slope, size = along({score: v}, [slopes[0]])
+    if not exact.smooth:
+        return
     yield _Comparison("loss from the score", float(losses[0]), exact.value)
     yield _Comparison("slope at the score", slope, exact.first, size)
     if not kernel.structure.kinked:  # the second derivative can jump where the first does not

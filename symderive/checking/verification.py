@@ -30,6 +30,7 @@ Data = Mapping[str, ArrayLike]
 _SCALES = (0.5, 1.0, 1.5)  # of the parameters at each point, to meet every branch of a loss
 _MOST_EXACT_ENTRIES = 1500
 _EXACT_TOLERANCE = 1e-8
+_SHARP = 1e-9
 
 
 def verify(
@@ -70,7 +71,7 @@ def check_kernel(kernel: Kernel, data: Data | None, seed: int) -> ModelReport:
 
     small = [batch for batch in batches if count_entries(model, batch.sizes) <= _MOST_EXACT_ENTRIES]
     if not small:
-        notes.append(f"The checks against mpmath are left out: an example has over {_MOST_EXACT_ENTRIES:,} entries.")
+        notes.append(f"There is no column for mpmath: an example has over {_MOST_EXACT_ENTRIES:,} entries.")
     errors = _exact_errors(small, rng)
     for name, error in errors.items():
         if name in params and params[name].verdict == "inconclusive" and error <= _EXACT_TOLERANCE:
@@ -81,7 +82,10 @@ def check_kernel(kernel: Kernel, data: Data | None, seed: int) -> ModelReport:
         try:
             checks.append(check_hessian(score, batches, rng))
             with suppress(Undefined):
-                checks += [check_extremes(score, batch, rng) for batch in small[:1]]
+                for batch in islice(_small_batches(kernel, rng), 1):
+                    extremes, limits = check_extremes(score, batch, rng)
+                    checks.append(extremes)
+                    notes += limits
         except ModelError as error:
             notes.append(f"The checks at the score are left out: {error}.")
     identities: tuple[Identities, ...] = ()
@@ -98,16 +102,33 @@ def check_kernel(kernel: Kernel, data: Data | None, seed: int) -> ModelReport:
 
 
 def _points(kernel: Kernel, data: Data | None, rng: np.random.Generator, seed: int) -> Iterator[tuple[Batch, Report]]:
-    """A point at each scale, with its report. One at which the check cannot decide is drawn again."""
+    """A point at each scale, with its report.
+
+    A point at which the check is blunt is drawn again, at larger sizes: two entries, once normalised, barely move.
+    """
     rows, fixed = (None, {}) if data is None else table_rows(kernel, data, rng)
     for turn, scale in enumerate(_SCALES):
-        sizes, tried = small_sizes(kernel.model, turn + seed) | fixed, []
-        for batch in islice(random_batches(kernel, sizes, rng, scale, rows), 3):
+        tried = []
+        for more in range(3):
+            sizes = {name: n + more for name, n in small_sizes(kernel.model, turn + seed).items()} | fixed
+            if (batch := next(random_batches(kernel, sizes, rng, scale, rows), None)) is None:
+                break
             batch = replace(batch, labels=turn != 1)
             tried.append((batch, check_gradient(batch.loss, batch.grad, batch.params, seed=seed + turn)))
-            if tried[-1][1].verdict != "inconclusive":
+            if _bluntness(tried[-1][1]) < _SHARP:
                 break
-        yield from tried[-1:]
+        yield from sorted(tried, key=lambda point: _bluntness(point[1]))[:1]
+
+
+def _bluntness(report: Report) -> float:
+    """The coarsest precision. A failure is as sharp as can be."""
+    return -1 if report.verdict == "wrong" else max(param.precision or 0 for param in report.params.values())
+
+
+def _small_batches(kernel: Kernel, rng: np.random.Generator) -> Iterator[Batch]:
+    sizes = small_sizes(kernel.model, 1)
+    if count_entries(kernel.model, sizes) <= _MOST_EXACT_ENTRIES:
+        yield from random_batches(kernel, sizes, rng, _SCALES[0])
 
 
 def _worst(reports: Sequence[ParamReport]) -> ParamReport:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from symderive.cli.options import load_model, model_options, note
-from symderive.cli.table_options import check_destinations, column_names, table_options
+from symderive.cli.options import check_destinations, load_model, model_options, note
+from symderive.cli.table_options import column_names, table_options
 from symderive.cli.train import _table as table_of
 
 if TYPE_CHECKING:

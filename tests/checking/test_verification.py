@@ -55,6 +55,7 @@ def test_a_users_model_is_right(name):
         "x: Input[784]\ny: OneHot[10]\nW: Param[10, 784]\nz = W @ x\nloss = logsumexp(z) - y @ z",
         "H: Size = 7\nw: Param[D]\nloss = w @ w / H",
         "w: Param[D]\nloss = sum(sign(w))",
+        "x: Input[D]\ny: OneHot[K]\nA: Param[H, D]\nB: Param[K, H]\nz = B @ relu(A @ x)\nloss = max(z + 1 - y) - y @ z",
         SCORE + "y: Count\nloss = z - y * log(z)",
     ],
 )
@@ -160,6 +161,13 @@ def test_code_that_fails_only_at_extreme_scores_is_caught(probability, check):
     report = check(rewritten(symderive.compile("logistic"), "block", body))
     assert {param.verdict for param in report.params.values()} == {"right"}
     assert report.verdict == checks(report)["extreme scores"].verdict == "wrong"
+
+
+def test_a_formula_that_float64_cannot_follow_gets_a_note_and_no_false_alarm():
+    report = symderive.verify(symderive.parse(SCORE + "loss = -log(1 + erf(z / 2))"))
+    assert report.verdict == "right"
+    assert "beyond float64 at -17" in checks(report)["extreme scores"].detail
+    assert "At z = -17, the loss is inf" in report.notes[0]
 
 
 def test_a_step_that_fails_its_check_makes_the_model_wrong(monkeypatch):
