@@ -10,6 +10,7 @@ from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from symderive.checking.blackbox import check_gradient, quietly
 from symderive.checking.claims import check_claims
@@ -44,7 +45,8 @@ def verify(
     model, claims = load(model), [claims] if isinstance(claims, str) else list(claims)
     if claims and data is not None:
         raise SymderiveError("a claim is checked for all data, so it cannot be given together with data")
-    with quietly():
+    # Thousands of small products are slower on several threads than on one.
+    with quietly(), threadpool_limits(1, "blas"):
         return check_claims(model, claims, seed) if claims else check_kernel(compile(model), data, seed)
 
 
@@ -72,7 +74,7 @@ def check_kernel(kernel: Kernel, data: Data | None, seed: int) -> ModelReport:
     small = [batch for batch in batches if count_entries(model, batch.sizes) <= _MOST_EXACT_ENTRIES]
     if not small:
         notes.append(f"There is no column for mpmath: an example has over {_MOST_EXACT_ENTRIES:,} entries.")
-    errors = _exact_errors(small, rng)
+    errors = _exact_errors(small if data is None else small[:1], rng)  # a table's points share their rows
     for name, error in errors.items():
         if name in params and params[name].verdict == "inconclusive" and error <= _EXACT_TOLERANCE:
             params[name] = ParamReport("right", error, _EXACT_TOLERANCE)
