@@ -66,4 +66,4 @@ def derive(
             int(default.rpartition(".")[2]) if default and degree is None else degree,
             expand,
         )
-    return Derivation(document.title, document.sections, document.gradients, document.loss_symbol)
+    return Derivation(document.title, document.sections, document.gradients, document.notation)

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from symderive.calculus.recognise import recognise
 from symderive.language.formula import Formula
+from symderive.language.functions import Abs
+from symderive.language.indices import holds
 from symderive.language.model import Model
 
 _TIE = "Where the arguments of {} tie, the subgradient is the slope of the first, or 0 if either is a number."
@@ -23,6 +26,7 @@ RULES = {
 def kinks(model: Model) -> list[str]:
     """A sentence for each kinked function that the model uses."""
     used = {op for definition in model.definitions.values() for op in operations(definition.formula)}
+    used |= {"abs" for expr in model.graph.values() if holds(recognise(expr), Abs)}  # as in sqrt(u**2)
     return [rule for op, rule in RULES.items() if op in used]
 
 

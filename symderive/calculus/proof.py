@@ -15,7 +15,7 @@ from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.facts import Facts
 from symderive.calculus.normal import breadth, content, expand, is_natural, powers, product
-from symderive.language.functions import Comparison, Greater, Sigmoid, Softplus, Where
+from symderive.language.functions import Comparison, Cosh, Greater, Sigmoid, Softplus, Where
 from symderive.language.indices import (
     Delta,
     Entry,
@@ -196,7 +196,7 @@ def proves_positive(expr: Expr, facts: Facts, *, or_zero: bool = False) -> bool:
     def opened(part: Expr) -> Expr:
         if isinstance(part, Entry) and isinstance(facts.graph.get(part.quantity), Sigmoid | Softmax | exp):
             part = entry_of(facts.graph[part.quantity], part)
-        if isinstance(part, Sigmoid | Softplus):
+        if isinstance(part, Sigmoid | Softplus | Cosh):
             return part.meaning()
         return part.against_others() if isinstance(part, Softmax) else part
 

@@ -6,7 +6,7 @@ from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.normal import is_natural, powers, product
 from symderive.language.functions import Abs, Log1p, Maximum, Minimum, Relu, Sigmoid, Softplus
-from symderive.language.indices import Sum, fingerprint, free, rewrite
+from symderive.language.indices import Sum, fingerprint, free, rewrite, total
 from symderive.language.operators import LogSumExp, Softmax, without_shift
 
 
@@ -20,10 +20,12 @@ def _named(expr: Expr) -> Expr:
         return _logarithm(expr, expr.args[0] + 1 if isinstance(expr, Log1p) else expr.args[0])
     if isinstance(expr, Softmax | LogSumExp) and len(expr.bound) == 1:
         return _unshifted(expr)
+    if expr.is_Pow and expr.base.is_Pow and expr.base.exp.is_even:
+        return Abs(expr.base.base) ** (expr.base.exp * expr.exp)
     if expr.is_Pow:
         return _reciprocal(expr)
     if expr.is_Mul:
-        return _softmax(_turned_sigmoid(expr))
+        return _softmax_under_sum(_softmax(_turned_sigmoid(expr)))
     return _softplus_from_pieces(expr) if expr.is_Add else expr
 
 
@@ -100,6 +102,17 @@ def _softmax(expr: Expr) -> Expr:
                 others = {b: e for b, e in bases.items() if b != base and not isinstance(b, exp)}
                 softmax = _unshifted(Softmax.stored(summed.body, summed.bound, (index,)))
                 return product(coefficient, others) * softmax**-power
+    return expr
+
+
+def _softmax_under_sum(expr: Expr) -> Expr:
+    """Σ a exp(u) / Σ exp(u) = Σ a softmax(u)."""
+    bases = powers(expr)[1]
+    for below in (base for base, power in bases.items() if power == -1 and _summed_exponent(base)):
+        for above in (base for base, power in bases.items() if power == 1 and isinstance(base, Sum)):
+            body, bound = above.opened(free(expr))
+            if (named := _softmax(body / below)) != body / below:
+                return expr / above * below * total(named, *bound)
     return expr
 
 

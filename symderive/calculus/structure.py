@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 from sympy import Add, Expr, Mul, S
 
 from symderive.calculus.facts import Facts
-from symderive.calculus.names import Glossary
+from symderive.calculus.layers import Layer, layers, plain_params, ratio_to_bias, with_line
 from symderive.calculus.normal import breadth, expand
 from symderive.calculus.proof import MAX_TERMS, proves
 from symderive.calculus.recognise import recognise
@@ -20,15 +19,12 @@ from symderive.errors import ModelError
 from symderive.language.functions import Abs, Piecewise, Where
 from symderive.language.indices import (
     Entry,
-    Index,
     Size,
     Sum,
     axes,
     holds,
     mentions,
-    moved,
     parts,
-    rewrite,
     substitute,
     total,
     walk,
@@ -38,24 +34,15 @@ from symderive.language.model import Model, Quantity
 from symderive.language.operators import Max
 
 
-@dataclass(frozen=True)
-class Layer:
-    """`weight @ vector + bias`. `axis` is the axis of the weight that meets the vector."""
-
-    weight: Quantity
-    axis: int
-    bias: Quantity | None
-
-
 class Structure:
     """The weights, the layers and the score of a model.
 
     With `name_score`, a last layer that is written inside another line gets a line of its own in `graph`.
     """
 
-    def __init__(self, model: Model, *, name_score: bool = False) -> None:
+    def __init__(self, model: Model, graph: Graph | None = None, *, name_score: bool = False) -> None:
         self.model = model
-        self.graph: dict[Quantity, Expr] = {quantity: recognise(expr) for quantity, expr in model.graph.items()}
+        self.graph = dict(graph or {quantity: recognise(expr) for quantity, expr in model.graph.items()})
         live = upstream(self.graph, model.loss)
         from_inputs, from_params = downstream(self.graph, model.inputs), downstream(self.graph, model.params)
         products = [
@@ -66,7 +53,7 @@ class Structure:
             if isinstance(part, Sum)
             for factor in Mul.make_args(part.body)
             if not from_inputs.isdisjoint(mentions(factor))
-            for weight in _plain_params(part.body / factor)
+            for weight in plain_params(part.body / factor)
         ]
         self.weights = tuple(p.name for p in model.params if any(p == weight for weight, _ in products))
         self.hidden = any(not from_params.isdisjoint(others) for _, others in products)
@@ -101,17 +88,35 @@ class Structure:
         bare = {product: self.graph[product] for product in products if self._users(product) == [quantity]}
         return substitute(expr, bare), {quantity, *bare}
 
-    def _name_score(self) -> None:
-        original = self.graph
-        for holder, expr in reversed(original.items()):
-            for layer, product, _ in _layers(expr):
+    def _last_layers(self) -> Iterator[tuple[Layer, Sum, Quantity]]:
+        """Each layer from the last, with its product, and a new name for its output."""
+        for holder, expr in reversed(self.graph.items()):
+            for layer, product, _ in layers(expr):
                 shape = tuple(index.size for index in product.free)
-                score = Quantity(self.model.unused("z", "score"), "defined", shape, holder.order)
-                self.graph = _with_line(original, score, product, layer.bias)
-                if self._find_score() == score:
-                    self.score = score
-                    return
-        self.graph = original
+                yield layer, product, Quantity(self.model.unused("z", "score"), "defined", shape, holder.order)
+
+    def _name_score(self) -> None:
+        for layer, product, score in self._last_layers():
+            named = Structure(self.model, with_line(self.graph, score, product, layer.bias))
+            if named.score == score:
+                self.graph, self.score = named.graph, score
+                return
+
+    def made_linear(self) -> tuple[Structure, dict[str, float]] | None:
+        """A linear model in disguise, such as `y - w @ x / 2 - b`, written around a plain `w @ x + b`.
+
+        Its bias may be in other units. The dict has the factor that turns it back into this model's.
+        """
+        for layer, product, score in self._last_layers() if len(self.model.params) <= 2 and not self.linear else ():
+            bias = next((param for param in self.model.params if param != layer.weight), None)
+            ratio = ratio_to_bias(self.graph, product, bias) if bias else S.One
+            if ratio is not None:
+                rescaled = {bias: ratio * Entry(bias)} if bias else {}
+                graph = {quantity: substitute(expr, rescaled) for quantity, expr in self.graph.items()}
+                plain = Structure(self.model, with_line(graph, score, product, bias))
+                if plain.linear:
+                    return plain, {quantity.name: float(ratio) for quantity in rescaled}
+        return None
 
     @cached_property
     def input_layers(self) -> tuple[Layer, ...]:
@@ -123,7 +128,7 @@ class Structure:
         absorbed = {line for quantity, (_, lines) in chains.items() for line in lines - {quantity}}
         exprs = [expr for quantity, (expr, _) in chains.items() if quantity not in absorbed]
         uses = sum(map(_uses, exprs), Counter[Quantity]())
-        found = [layer for expr in exprs for layer, _, vector in _layers(expr) if vector == self.model.inputs[0]]
+        found = [layer for expr in exprs for layer, _, vector in layers(expr) if vector == self.model.inputs[0]]
         if len(found) != uses[self.model.inputs[0]] or any(uses[layer.weight] > 1 for layer in found):
             return ()
         return tuple(Layer(f.weight, f.axis, f.bias if f.bias and uses[f.bias] == 1 else None) for f in found)
@@ -170,52 +175,6 @@ class Structure:
                 "layer's parameters and is their only way to the loss"
             )
         return self.score
-
-
-def _with_line(graph: Graph, score: Quantity, product: Sum, bias: Quantity | None) -> dict[Quantity, Expr]:
-    """The graph with `score = product + bias` as a line, and `score − bias` wherever the product stood."""
-    product = moved(product, product.free, axes(score.shape))
-    offset = Entry(bias) if bias else S.Zero
-    glossary = Glossary()
-    glossary.add(product, Entry(score) - offset)
-    changed: dict[Quantity, Expr] = {}
-    for quantity, expr in graph.items():
-        named = rewrite(expr, lambda part: glossary.find(part) or part)
-        if named != expr:
-            changed.setdefault(score, product + offset)
-        changed[quantity] = named
-    return changed
-
-
-def _plain_params(product: Expr) -> Iterator[Quantity]:
-    """The parameters that are plain factors of a product, or of a matrix product of parameters inside it."""
-    for factor in Mul.make_args(product):
-        if isinstance(factor, Entry) and factor.quantity.role == "param":
-            yield factor.quantity
-        elif isinstance(factor, Sum) and all(quantity.role == "param" for quantity in mentions(factor)):
-            yield from _plain_params(factor.body)
-
-
-def _layers(expr: Expr, siblings: tuple[Expr, ...] = ()) -> Iterator[tuple[Layer, Sum, Quantity]]:
-    """Each occurrence of a parameter times a vector: the layer, the product and the vector."""
-    scale, bare = expr.as_coeff_Mul()
-    if isinstance(bare, Sum) and len(factors := Mul.make_args(bare.body)) == 2:
-        for weight, vector in (factors, factors[::-1]):
-            is_weight = (
-                isinstance(weight, Entry) and weight.quantity.role == "param" and len(weight.free) == len(weight.at)
-            )
-            if is_weight and isinstance(vector, Entry) and vector.at == bare.bound and vector.quantity.role != "param":
-                at = tuple(index for index in weight.at if index not in bare.bound)
-                biases = (term / scale for term in siblings)
-                bias = next((b.quantity for b in biases if _is_bias(b, at)), None)
-                yield Layer(weight.quantity, weight.at.index(bare.bound[0]), bias), bare, vector.quantity
-                return
-    for part in parts(expr):
-        yield from _layers(part, expr.args if expr.is_Add else ())
-
-
-def _is_bias(term: Expr, at: tuple[Index | int, ...]) -> bool:
-    return isinstance(term, Entry) and term.quantity.role == "param" and term.at == at
 
 
 def _uses(expr: Expr) -> Counter[Quantity]:

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import signal
 import sys
 from typing import Any
 
@@ -59,6 +60,8 @@ def run() -> None:
     gc.set_threshold(500_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # results hold ŷ, and a pipe on Windows would not
+    if hasattr(signal, "SIGPIPE"):  # a closed pipe must not give the exit status of a wrong gradient
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         main(prog_name="symderive")
     finally:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from symderive.cli.options import assignments, console, degrees, load_model, model_options
+from symderive.cli.options import assignments, check_destinations, console, degrees, load_model, model_options
 from symderive.models import BUILTINS
 from symderive.render.formats import FORMATS, for_file
 
@@ -42,6 +42,7 @@ def derive(
     from symderive.derivation import derive
 
     output = None if output == "-" else output
+    check_destinations([output], [model])
     if output:
         for_file(Path(output).suffix, form)  # refuse before the work, not after
     degree = degree or (BUILTINS[model].degree if model in BUILTINS else None)

@@ -2,7 +2,7 @@
 
 import click
 
-from symderive.cli.options import deliver, load_model, model_options
+from symderive.cli.options import check_destinations, deliver, load_model, model_options
 
 
 @click.command(short_help="Write a model's gradients as NumPy code or a boosting objective.")
@@ -21,4 +21,5 @@ def export(model: str, to: str, output: str | None, settings: tuple[str, ...], l
     """
     from symderive.codegen.export import export
 
+    check_destinations([output], [model])
     deliver(export(load_model(model, settings, loss), to), output)

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import shutil
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from symderive.errors import SymderiveError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -61,7 +66,23 @@ def console(*, stderr: bool = False) -> Console:
 
 def note(message: str) -> None:
     """Tell the user something that is not the result."""
-    click.echo(f"Note: {message}", err=True)
+    text = f"Note: {message}"
+    click.echo(click.wrap_text(text, shutil.get_terminal_size().columns) if sys.stderr.isatty() else text, err=True)
+
+
+def check_destinations(outputs: list[str | None], inputs: list[str | None]) -> None:
+    """Refuse, before any work, a file that cannot be written or that the command itself needs."""
+    taken = [Path(name).resolve() for name in inputs if name and Path(name).is_file()]
+    for name in outputs:
+        if name is None or name == "-":
+            continue
+        path = Path(name).resolve()
+        if path in taken:
+            raise SymderiveError(f"{name} is also used by this command, and would be lost. Choose another name.")
+        if path.is_dir() or not path.parent.is_dir():
+            problem = "it is a folder" if path.is_dir() else f"there is no folder {Path(name).parent}"
+            raise SymderiveError(f"cannot write {name}: {problem}")
+        taken.append(path)
 
 
 def deliver(content: str, output: str | None) -> None:

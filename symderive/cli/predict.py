@@ -2,8 +2,8 @@
 
 import click
 
-from symderive.cli.options import deliver, note
-from symderive.cli.table_options import check_destinations, table_options
+from symderive.cli.options import check_destinations, deliver, note
+from symderive.cli.table_options import table_options
 
 
 @click.command(short_help="Predict new rows with a saved fit.")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from symderive.cli.options import degrees, deliver, load_model, model_options, note
-from symderive.cli.table_options import check_destinations, column_names, table_options
+from symderive.cli.options import check_destinations, degrees, deliver, load_model, model_options, note
+from symderive.cli.table_options import column_names, table_options
 
 if TYPE_CHECKING:
     from symderive.training.signature import Signature

@@ -15,13 +15,19 @@ HESSIAN_RULE = (
 )
 
 GRADIENT_AND_HESSIAN = '''\
+def encoded(labels: ArrayLike, z: Array) -> Array:
+    """The library's labels as the model's target."""
+    y = np.asarray(labels, dtype=float)
+{labels}
+    return y
+
+
 def gradient_and_hessian(
     labels: ArrayLike, scores: ArrayLike, weights: ArrayLike | None = None, *, positive: bool = True
 ) -> tuple[Array, Array]:
     """Each row's term of the summed loss's gradient and Hessian, times the row's weight."""
-    z, y = np.asarray(scores, dtype=float), np.asarray(labels, dtype=float)
-{labels}
-    gradient, hessian = derivatives({arguments})
+    z = np.asarray(scores, dtype=float)
+    gradient, hessian = derivatives(z{target})
     if positive:
         hessian = np.maximum(np.where(hessian > 0, hessian, np.abs(gradient)), 1e-16)
     scale = np.asarray(weights) if weights is not None and np.size(weights) else 1.0
@@ -39,6 +45,18 @@ def sklearn_objective(
     """For the scikit-learn API, which passes weights only to an objective with this third parameter."""
     return gradient_and_hessian(y_true, y_pred, sample_weight)'''
 
+STARTING_SCORE = '''\
+def starting_score(labels: ArrayLike, weights: ArrayLike | None = None) -> float:
+    """The one score for all rows that has the least loss, from a search on finer and finer grids."""
+    y = encoded(labels, np.ravel(labels))
+    grid = np.unique([*np.linspace(-20, 20, 21), *np.quantile(y, np.linspace(0, 1, 21))])
+    for _ in range(6):
+        with np.errstate(all="ignore"):
+            costs = [np.average(losses(np.full(len(y), z){target}), weights=weights) for z in grid]
+        best = int(np.nanargmin(costs))
+        start, grid = grid[best], np.linspace(grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)], 11)
+    return float(start)'''
+
 REFUSE = '    if {}:\n        raise ValueError("every label must be {}")'
 LABELS = {
     "Real": "",
@@ -50,21 +68,24 @@ LABELS = {
 }
 CLASSES = """\
     if z.ndim != 2:
-        raise ValueError("this loss needs one score for each class; set num_class")
+        raise ValueError("this loss needs one score for each class, for two classes too; set num_class")
     y = np.eye(z.shape[1])[y.astype(int).ravel()] if y.size == len(z) else y.reshape(z.shape)"""
+START_IN_LIGHTGBM = ("    start = starting_score(y)\n", ", init_score=np.full(len(y), start)", "start + ")
 
 
 def for_xgboost(kernel: Kernel) -> str:
     target = _target(kernel, "XGBoost")
     classes = ', "num_class": classes' * _has_classes(target)
     usage = f"""\
-    params = {{"base_score": 0.0, "disable_default_eval_metric": True{classes}}}
+    start = {"0.0" if target.shape else "starting_score(y)"}
+    params = {{"base_score": start, "disable_default_eval_metric": True{classes}}}
     booster = xgboost.train(params, xgboost.DMatrix(X, y), obj=objective)
     yhat = link(booster.predict(xgboost.DMatrix(X), output_margin=True))
 
-    estimator = xgboost.{_estimator("XGB", target, "base_score=0.0")}.fit(X, y)
+    estimator = xgboost.{_estimator("XGB", target, "base_score=start")}.fit(X, y)
     yhat = link(estimator.predict(X, output_margin=True))"""
-    return _module(kernel, target, "XGBoost", usage, "base_margin")
+    caution = "With two classes, XGBClassifier has one score and reads base_score as a probability: 0.5 starts at 0."
+    return _module(kernel, target, "XGBoost", usage, caution * bool(target.domain and target.domain.values))
 
 
 def for_lightgbm(kernel: Kernel) -> str:
@@ -72,13 +93,15 @@ def for_lightgbm(kernel: Kernel) -> str:
     if target.shape and not _has_classes(target):
         raise ModelError(f"cannot be a LightGBM objective: LightGBM has one label a row, but {target.name} is a vector")
     classes = ', "num_class": classes' * _has_classes(target)
+    first, initial, added = ("", "", "") if target.shape else START_IN_LIGHTGBM
     usage = f"""\
-    booster = lightgbm.train({{"objective": objective{classes}}}, lightgbm.Dataset(X, y))
-    yhat = link(booster.predict(X, raw_score=True))
+{first}    data = lightgbm.Dataset(X, y{initial})
+    booster = lightgbm.train({{"objective": objective{classes}}}, data)
+    yhat = link({added}booster.predict(X, raw_score=True))
 
-    estimator = lightgbm.{_estimator("LGBM", target)}.fit(X, y)
-    yhat = link(estimator.predict(X, raw_score=True))"""
-    return _module(kernel, target, "LightGBM", usage, "init_score")
+    estimator = lightgbm.{_estimator("LGBM", target)}.fit(X, y{initial})
+    yhat = link({added}estimator.predict(X, raw_score=True))"""
+    return _module(kernel, target, "LightGBM", usage)
 
 
 def _has_classes(target: Quantity) -> bool:
@@ -100,7 +123,7 @@ def _target(kernel: Kernel, library: str) -> Quantity:
     elif score.shape != model.targets[0].shape:
         reason = f"the score {score.name} and the target {model.targets[0].name} differ in shape"
     else:
-        used = (*kernel.slope_and_curvature.arguments, *kernel.link.arguments)
+        used = (*kernel.slope_and_curvature.arguments, *kernel.link.arguments, *kernel.losses.arguments)
         others = sorted({argument.name for argument in used} - {score.name, model.targets[0].name})
         if not others:
             return model.targets[0]
@@ -108,26 +131,26 @@ def _target(kernel: Kernel, library: str) -> Quantity:
     raise ModelError(f"cannot be an objective for {library}: {reason}")
 
 
-def _module(kernel: Kernel, target: Quantity, library: str, usage: str, start: str) -> str:
+def _module(kernel: Kernel, target: Quantity, library: str, usage: str, caution: str = "") -> str:
     assert target.domain is not None
-    derivatives, score = kernel.slope_and_curvature, kernel.score.name
-    labels = CLASSES if _has_classes(target) else f"    y = y.reshape(z.shape)\n{LABELS[target.domain.name]}"
+    labels = CLASSES if _has_classes(target) else f"    y = y.reshape(z.shape)\n{LABELS[target.domain.name]}".rstrip()
+    derivatives, losses = kernel.slope_and_curvature, kernel.losses
+    programs = [derivatives, kernel.link]
+    functions = [
+        source.function("derivatives", derivatives, "tuple[Array, Array]", "The loss's first and second derivative."),
+        source.function("link", kernel.link, "Array", "The prediction for raw scores."),
+        GRADIENT_AND_HESSIAN.format(labels=labels, target=", encoded(labels, z)" * (len(derivatives.arguments) > 1)),
+    ]
+    if not target.shape:
+        programs.append(losses)
+        functions.append(source.function("losses", losses, "Array", "Each row's loss."))
+        functions.append(STARTING_SCORE.format(target=", y" * (len(losses.arguments) > 1)))
     about = source.paragraphs(
-        f"A custom objective for {library}, derived by symderive. The trees supply the score {score}.",
+        f"A custom objective for {library}, derived by symderive. The trees supply the score {kernel.score.name}.",
         usage,
-        f"The scores start at 0; give {start} to start elsewhere. Predictions are raw scores until they pass "
-        "through link.",
+        f"{library} finds no starting score for a custom objective, and from a poor one the trees may learn nothing. "
+        f"Predictions are raw scores until they pass through link. {caution}",
         HESSIAN_RULE,
         " ".join(kinks(kernel.model)),
     )
-    functions = [
-        source.function(
-            "derivatives",
-            derivatives,
-            "tuple[Array, Array]",
-            "The loss's first and second derivative at each score.",
-        ),
-        source.function("link", kernel.link, "Array", "The prediction for raw scores."),
-        GRADIENT_AND_HESSIAN.format(labels=labels.rstrip(), arguments=", ".join("zy"[: len(derivatives.arguments)])),
-    ]
-    return source.module(kernel.model, about, [derivatives, kernel.link], functions)
+    return source.module(kernel.model, about, programs, functions)

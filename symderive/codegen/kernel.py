@@ -38,9 +38,9 @@ class Kernel:
     `block`, `head`, `curvature` and `curvature_diagonal` are the generated functions themselves.
     """
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, structure: Structure | None = None) -> None:
         self.model = model
-        self.structure = Structure(model, name_score=True)
+        self.structure = structure or Structure(model, name_score=True)
         data = (*model.inputs, *model.targets)
         self._varying = downstream(self.structure.graph, data)
         self._graph = batched(stabilise(self.structure.graph, self.structure.score), data)
@@ -90,6 +90,11 @@ class Kernel:
     def head(self) -> Program:
         """From the score: (loss, its gradient at the score), for each example."""
         return self.from_score((self._batched(self.model.loss), self.score.adjoint))
+
+    @cached_property
+    def losses(self) -> Program:
+        """From the score: each example's loss."""
+        return self.from_score(self._batched(self.model.loss))
 
     @cached_property
     def curvature(self) -> Program:

@@ -8,7 +8,7 @@ from math import comb
 from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.normal import breadth, expand, powers, product
-from symderive.language.functions import Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
+from symderive.language.functions import Abs, Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
 from symderive.language.indices import (
     Delta,
     Entry,
@@ -87,6 +87,9 @@ def logarithm(expr: Expr) -> Expr | None:
     if expr.is_Mul or expr.is_Pow:
         known, rest = positive_part(expr)
         return known if rest == 1 else None
+    if isinstance(expr, Abs):
+        logs = (logarithm(expr.args[0]), logarithm(-expr.args[0]), _by_case(expr))
+        return next((known for known in logs if known is not None), None)
     if isinstance(expr, Where):
         return _choice(*expr.args)
     return LOGARITHMS[type(expr)](*expr.args) if type(expr) in LOGARITHMS else None
@@ -119,13 +122,19 @@ def _values(factor: Expr) -> tuple[int, ...]:
     return factor.quantity.domain.values if isinstance(factor, Entry) and factor.quantity.domain else ()
 
 
-def _by_case(expr: Expr) -> Expr | None:
-    """A target with two values is one or the other: y p + (1 − y)(1 − p) is p or 1 − p."""
+def by_case(expr: Expr) -> tuple[Expr, Expr, Expr] | None:
+    """A target with two values is one or the other: the condition, and `expr` where it holds and where not."""
     target = next((leaf for leaf in leaves(expr) if _values(leaf)), None)
     if target is None:
         return None
     low, high = _values(target)
-    return _choice(Equal(target, high), expr.xreplace({target: S(high)}), expr.xreplace({target: S(low)}))
+    return Equal(target, high), expr.xreplace({target: S(high)}), expr.xreplace({target: S(low)})
+
+
+def _by_case(expr: Expr) -> Expr | None:
+    """y p + (1 − y)(1 − p) is p or 1 − p."""
+    cases = by_case(expr)
+    return cases and _choice(*cases)
 
 
 def _by_class(expr: Expr) -> Expr | None:
@@ -185,11 +194,11 @@ def _added(logs: list[Expr | None]) -> Expr | None:
 
 def _of_polynomial(expr: Expr) -> Expr | None:
     """Write a polynomial in a probability p as Σ c_j pʲ (1 − p)ⁿ⁻ʲ. If no c_j is negative, nothing cancels."""
-    expr = expr.replace(Tanh, lambda u: Tanh(u).meaning())
+    expr = expr.replace(Tanh, lambda u: Tanh(u).meaning()).replace(Abs, _without_bars)
     candidates = sorted(expr.atoms(Sigmoid, Softmax), key=fingerprint)
-    if len(candidates) != 1 or breadth(expr) > 64:
+    if not 1 <= len(candidates) <= 3 or breadth(expr) > 64:
         return None
-    (p,) = candidates
+    p = candidates[0]
     plain = [S.Zero] * (MAX_DEGREE + 1)
     for term in Add.make_args(expand(expr)):
         degree = powers(term)[1].get(p, S.Zero)
@@ -202,6 +211,10 @@ def _of_polynomial(expr: Expr) -> Expr | None:
     own, complement = positive_part(p)[0], _of_complement(p)
     terms = [None if known is None else known + j * own + (n - j) * complement for j, known in logs.items()]
     return _added(terms) if terms else None
+
+
+def _without_bars(u: Expr) -> Expr:
+    return next((side for side in (u, -u) if logarithm(side) is not None), Abs(u))
 
 
 def _of_complement(p: Sigmoid | Softmax) -> Expr:

@@ -15,21 +15,21 @@ from symderive.calculus.sweep import Graph
 from symderive.codegen.logarithms import (
     SATURATING,
     LogSoftmax,
+    by_case,
     fixed_value,
     logarithm,
     logarithm_or_minus_infinity,
     positive_part,
 )
 from symderive.language.functions import (
+    PARTIAL,
     Abs,
     Cosh,
     Expm1,
     Greater,
     Log1p,
-    LogGamma,
     NotEqual,
     Piecewise,
-    Polygamma,
     Sigmoid,
     Sinh,
     Softplus,
@@ -53,7 +53,6 @@ from symderive.language.model import Quantity
 from symderive.language.operators import LogSumExp, Max, Softmax
 
 GROWING = (exp, Cosh, Sinh, Expm1)
-PARTIAL = (log, Log1p, LogGamma, Polygamma)  # undefined for some arguments
 MAX_OPENED, MAX_NESTING = 80, 10  # of the largest definition that a rewrite looks into
 
 
@@ -96,6 +95,9 @@ def _in_log_domain(expr: Expr) -> Expr:
         known, rest = positive_part(argument)
         if rest.is_Add and isinstance(1 - rest, exp):
             return known + log(-Expm1((1 - rest).args[0]))
+        if difference := _difference_of_sigmoids(rest):
+            a, b = difference
+            return known - Softplus(-a) - Softplus(b) + log(-Expm1(b - a))
         if isinstance(rest, Sum) and (weighted := logarithm_or_minus_infinity(rest)) is not None:
             return known + weighted
         return expr if known == 0 else known + log(rest)
@@ -105,6 +107,14 @@ def _in_log_domain(expr: Expr) -> Expr:
         known, rest = positive_part(expr.base)
         return exp(expr.exp * known) * rest**expr.exp
     return _one_exponential(expr) if expr.is_Mul else expr
+
+
+def _difference_of_sigmoids(expr: Expr) -> tuple[Expr, Expr] | None:
+    """(a, b), for σ(a) − σ(b), which is σ(a) σ(−b) (1 − exp(b − a))."""
+    for first, second in (expr.args, expr.args[::-1]) if expr.is_Add and len(expr.args) == 2 else ():
+        if isinstance(first, Sigmoid) and isinstance(-second, Sigmoid):
+            return first.args[0], (-second).args[0]
+    return None
 
 
 def _is_tame(exponent: Expr) -> bool:
@@ -118,6 +128,11 @@ def _one_exponential(expr: Expr) -> Expr:
     coefficient, bases = powers(expr)
     if not any(map(_can_overflow, bases)):
         return expr
+    for base in bases:  # y − σ(u) is σ(−u) or −σ(u)
+        if base.is_Add and holds(base, *SATURATING) and logarithm(base) is None and (cases := by_case(base)):
+            condition, *values = cases
+            rest = product(coefficient, {**bases, base: S.Zero})
+            return Where(condition, *(_in_log_domain(rest * value ** bases[base]) for value in values))
     logs = {base: logarithm(base) for base in bases if holds(base, *SATURATING) and not isinstance(base, Softplus)}
     joined = {base: known for base, known in logs.items() if known is not None}
     if len(joined) < 2:

@@ -237,4 +237,5 @@ FUNCTIONS = {
     "minimum": Elementwise(Minimum, "np.minimum", arity=2),
     "where": Elementwise(Where, "np.where", arity=3),
 }
+PARTIAL = (sympy.log, Log1p, LogGamma, Polygamma)  # undefined for some values of their last argument
 NAMES = {row.symbolic: name for name, row in FUNCTIONS.items()}

@@ -40,12 +40,16 @@ def parse(text: str, *, origin: str = "<model>", settings: Settings | None = Non
     text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n"))
     if loss is not None:
         text = _with_loss(text, origin, loss)
+    if not isinstance(settings, Mapping | None):
+        raise ModelError(f"settings must map names to values, as {{'gamma': 1}} does, and not be {settings!r}")
     for name, value in (settings or {}).items():
         text = _with_setting(text, origin, name, value)
     return _read_model(text, origin)
 
 
 def _text_of(path: Path) -> str:
+    if path.suffix.lower() in (".csv", ".tsv", ".json"):
+        raise ModelError(f"{path} is not a model; name a model first, such as linear, logistic or softmax")
     try:
         with path.open(encoding="utf-8-sig") as stream:
             return stream.read(MAX_CHARACTERS + 1)

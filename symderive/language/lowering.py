@@ -109,6 +109,9 @@ def _elementwise(formula: Formula, operands: list[Expr]) -> Expr:
     """Apply an operation, refusing numbers that SymPy would take for ever over or a float cannot hold."""
     if formula.op == "**":
         _limit_exponent(formula, operands[1])
+        base, exponent = map(constant_value, operands)
+        if base is not None and base <= 0 and exponent is None:
+            raise FormulaError("a power with a varying exponent needs a positive base", formula.span)
     if formula.op == "exp":  # SymPy turns exp(n log u) into u**n
         for term in sympy.Add.make_args(operands[0]):
             if any(isinstance(factor, sympy.log) for factor in Mul.make_args(term)):

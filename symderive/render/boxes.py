@@ -29,6 +29,7 @@ class Box:
     binds: Binds = Binds.ATOM
     tall: bool = False
     parts: tuple[Box, ...] = ()
+    lead: str = ""  # goes in front of it at the start of a line, as × does for a factor
 
 
 EMPTY = Box("", 0)
@@ -38,7 +39,7 @@ def row(parts: Sequence[Box], binds: Binds) -> Box:
     """Boxes side by side, with a possible break between each two."""
     flat = tuple(piece for part in parts for piece in (part.parts if part.binds == binds and part.parts else [part]))
     text, width = "".join(part.text for part in parts), sum(part.width for part in parts)
-    return Box(text, width, binds, any(part.tall for part in parts), flat)
+    return Box(text, width, binds, any(part.tall for part in parts), flat, next((p.lead for p in parts if p.text), ""))
 
 
 def around(before: Box, box: Box, after: Box = EMPTY, binds: Binds = Binds.ATOM) -> Box:
@@ -55,8 +56,8 @@ def lines(box: Box, width: float) -> list[str]:
     filled, room = [""], width
     for piece in _pieces(box, width):
         if piece.width > room and filled[-1]:
-            filled.append("")
-            room = width
+            filled.append(piece.lead)
+            room = width - bool(piece.lead)
         filled[-1] += piece.text
         room -= piece.width
     return [line.strip() for line in filled]

@@ -33,7 +33,7 @@ th, td { padding: .4em .6em; text-align: left; white-space: nowrap }
 
 
 def page(document: Document) -> str:
-    typesetter = WebTypesetter(document.loss_symbol, WIDTH * 0.7)
+    typesetter = WebTypesetter(document.notation, WIDTH * 0.7)
     title = escape(document.title)
     head = [
         '<meta charset="utf-8">',

@@ -24,7 +24,7 @@ PREAMBLE = r"""\documentclass[11pt]{article}
 
 def fragment(document: Document) -> str:
     """Needs only amsmath and amssymb. Each section stands alone."""
-    typesetter = TexTypesetter(document.loss_symbol, WIDTH * 0.7)
+    typesetter = TexTypesetter(document.notation, WIDTH * 0.7)
     sections = ("\n".join(_section(section, typesetter)) for section in document.sections)
     return "\n\n".join([rf"\section*{{\raggedright {escape(document.title)}}}", *sections]) + "\n"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from symderive.render.boxes import Box, lines
+from symderive.render.boxes import EMPTY, Binds, Box, lines, row
 from symderive.render.typesetter import Typesetter
 from symderive.story.records import Check, Prose, Step
 
@@ -33,7 +33,10 @@ class Line(NamedTuple):
 def typeset(steps: Sequence[Step], typesetter: Typesetter) -> Iterator[Line]:
     before: Prose = ()
     for step in steps:
-        yield Line(step, () if step.reason == before else step.reason, *typesetter.sides(step.formula))
+        left, right = typesetter.sides(step.formula)
+        if left.width > 0.4 * typesetter.widest:  # too long to leave room beside it
+            left, right = EMPTY, row([left, right], Binds.RELATION)
+        yield Line(step, () if step.reason == before else step.reason, left, right)
         before = step.reason
 
 

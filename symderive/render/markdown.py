@@ -38,7 +38,7 @@ def _escape(text: str) -> str:
 
 
 def _blocks(document: Document, in_line: str, displayed: str) -> Iterator[str]:
-    typesetter = WebTypesetter(document.loss_symbol, WIDTH * 0.7)
+    typesetter = WebTypesetter(document.notation, WIDTH * 0.7)
 
     def prose(pieces: Prose) -> str:
         return inline(pieces, typesetter, _escape, lambda tex: in_line.format(neat(tex)))

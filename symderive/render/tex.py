@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symderive.render.boxes import EMPTY, Binds, Box, around
-from symderive.render.names import LETTERS, Spelled
 from symderive.render.typesetter import Typesetter
+from symderive.story.names import LETTERS, Spelled
 
 COMMANDS = {letter: rf"\{name}" for name, letter in LETTERS.items()} | {
     "ε": r"\varepsilon",
@@ -35,7 +35,7 @@ COMMANDS = {letter: rf"\{name}" for name, letter in LETTERS.items()} | {
     "³": "^3",
 }
 MARKS = {
-    " ": Box(r"\,", 0.17),
+    " ": Box(r"\,", 0.17, lead=r"\times"),
     "neg": Box("-", 0.78),
     ",": Box(", ", 0.45),
     ";": Box(r";\; ", 0.75),

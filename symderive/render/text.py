@@ -14,8 +14,8 @@ from rich.text import Text
 
 from symderive.render.boxes import EMPTY, Binds, Box, around
 from symderive.render.layout import STATUS, Line, inline, typeset
-from symderive.render.names import ACCENTS, Spelled
 from symderive.render.typesetter import Typesetter
+from symderive.story.names import ACCENTS, Notation, Spelled
 from symderive.story.records import Document, Prose
 
 BELOW = dict(zip("0123456789aehijklmnoprstuvx,′", "₀₁₂₃₄₅₆₇₈₉ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ,′", strict=True))
@@ -38,7 +38,7 @@ class UnicodeTypesetter(Typesetter):
         return self.lowered(_box(text), below) if below else _box(text)
 
     def mark(self, text: str) -> Box:
-        return _box(MARKS.get(text, f" {text} " if text in INFIX else text))
+        return Box(" ", 1, lead="×") if text == " " else _box(MARKS.get(text, f" {text} " if text in INFIX else text))
 
     def upright(self, text: str, function: bool = False) -> Box:
         return _box(text)
@@ -83,13 +83,13 @@ def plain(document: Document, width: int = 80) -> str:
     return "".join(f"{line.rstrip()}\n" for line in stream.getvalue().splitlines())
 
 
-def sentence(prose: Prose, loss_symbol: str) -> str:
-    return inline(prose, UnicodeTypesetter(loss_symbol, 80), str, str)
+def sentence(prose: Prose, notation: Notation) -> str:
+    return inline(prose, UnicodeTypesetter(notation, 80), str, str)
 
 
 def _blocks(document: Document, width: int) -> Iterator[RenderableType]:
     def prose(pieces: Prose) -> Text:
-        return Text(sentence(pieces, document.loss_symbol))
+        return Text(sentence(pieces, document.notation))
 
     yield Text(document.title, "bold")
     for section in document.sections:
@@ -105,7 +105,7 @@ def _blocks(document: Document, width: int) -> Iterator[RenderableType]:
             for row in section.table[1:]:
                 table.add_row(*map(prose, row))
             yield from (table, Text())
-        for line in typeset(section.steps, UnicodeTypesetter(document.loss_symbol, width)):
+        for line in typeset(section.steps, UnicodeTypesetter(document.notation, width)):
             if line.reason:
                 yield prose(line.reason)
             yield Padding(_equation(line, width - INDENT), (0, 0, 0, INDENT), expand=False)

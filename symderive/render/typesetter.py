@@ -10,11 +10,10 @@ from symderive.language import formula as build
 from symderive.language.formula import REDUCTIONS, Formula
 from symderive.language.model import Quantity
 from symderive.render.boxes import EMPTY, Binds, Box, around, row
-from symderive.render.names import Spelled, spelled
+from symderive.story.names import LETTERED, Notation, Spelled
 from symderive.story.records import relation, words
 
 SIGNS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
-LETTERED = {"sigmoid": "σ", "digamma": "ψ"}
 WORDED = {
     "maximum": "max",
     "minimum": "min",
@@ -30,8 +29,8 @@ Factor = tuple[Formula, bool]  # an operand of a matrix product, and whether it 
 class Typesetter(ABC):
     """Sets formulas as boxes. Nothing that cannot be broken is wider than `widest`."""
 
-    def __init__(self, loss_symbol: str, widest: float) -> None:
-        self.loss_symbol, self.widest = loss_symbol, widest
+    def __init__(self, notation: Notation, widest: float) -> None:
+        self.notation, self.widest = notation, widest
         self._boxes: dict[int, tuple[Formula, Box]] = {}
 
     @abstractmethod
@@ -74,7 +73,7 @@ class Typesetter(ABC):
             case "entry":
                 return self._quantity(*formula.value)
             case "size":
-                return self.symbol(spelled(formula.value))
+                return self.symbol(self.notation.spell(formula.value))
             case "number":
                 return self._number(formula.value)
             case "pi":
@@ -137,7 +136,9 @@ class Typesetter(ABC):
                 return self.raised(base, self._joined(sizes, "×")) if sizes else base
             case "matrix":
                 boxes, columns = [*map(self.set, args)], formula.value
-                return self.matrix([boxes[start : start + columns] for start in range(0, len(boxes), columns)])
+                rows = [boxes[start : start + columns] for start in range(0, len(boxes), columns)]
+                matrix, listed = self.matrix(rows), self._joined([self._joined(each, ",") for each in rows], ";")
+                return matrix if matrix.width <= self.widest * 1.25 else self.fenced(listed, "[]")
             case "cases":
                 return self._cases(args)
         return None
@@ -182,13 +183,14 @@ class Typesetter(ABC):
                 )
         if op in REDUCTIONS and len(formula.value) < len(args[0].shape):
             op = f"{'row' if formula.value == (1,) else 'col'}{op}"
-        head = self.symbol(Spelled(LETTERED[op])) if op in LETTERED else self.upright(WORDED.get(op, op), True)
+        lettered = op in LETTERED and op not in self.notation.as_typed
+        head = self.symbol(Spelled(LETTERED[op])) if lettered else self.upright(WORDED.get(op, op), True)
         return around(head, self._listed(args))
 
     def _quantity(self, quantity: Quantity, subscripts: Sequence[str] | None = None) -> Box:
         if quantity.of and quantity.role == "adjoint":
-            return self._partial(self.symbol(spelled(self.loss_symbol)), self._quantity(quantity.of, subscripts))
-        name = spelled(self.loss_symbol if quantity.name == "loss" else quantity.name)
+            return self._partial(self.symbol(self.notation.spell("loss")), self._quantity(quantity.of, subscripts))
+        name = self.notation.spell(quantity.name)
         box = self.symbol(name, bold=subscripts is None and bool(quantity.shape), subscripts=subscripts or ())
         return around(box, self.fenced(self._quantity(quantity.of))) if quantity.of else box
 
@@ -268,8 +270,7 @@ class Typesetter(ABC):
             for test in args[1::2]
         ]
         cases = [
-            row([value, around(self.mark("gap"), test)], Binds.RELATION)
-            for value, test in zip(values, tests, strict=True)
+            row([value, around(self.mark("gap"), test)], Binds.ATOM) for value, test in zip(values, tests, strict=True)
         ]
         return self._fitting("cases", *values, *tests) or self.fenced(self._joined(cases, ";"), "{}")
 

@@ -33,6 +33,13 @@ from symderive.story.records import Prose, Section, listed, prose, relation
 
 BRIEF = 4  # the longest gradient that is written in for the reader's sake
 MAX_LOCAL = 45  # the longest local derivative that gets a line
+# By whether a local derivative has a delta, and whether an earlier gradient was written in.
+REASONS = {
+    (False, False): "Insert the derivatives.",
+    (False, True): "Cancel and collect.",
+    (True, False): "The Kronecker delta keeps one term of the sum.",
+    (True, True): "The Kronecker delta keeps one term of the sum; collect the rest.",
+}
 
 
 def final(work: Work, quantity: Quantity) -> Expr:
@@ -99,11 +106,10 @@ def _tell(page: Page, work: Work, gradient: Gradient) -> None:
     else:
         _chain_rule(page, work, gradient, at, result)
     whole = page.array(result.expr, at.at)
-    if quantity.shape or "@" in operations(whole.formula):
-        named = Shown(build.name(quantity.adjoint), result.expr)
-        page.equate(_form(quantity, whole), named, whole) if quantity.shape else page.then(
-            _form(quantity, whole), whole
-        )
+    if quantity.shape:
+        page.equate(_form(quantity, whole), Shown(build.name(quantity.adjoint), result.expr), whole)
+    elif "@" in operations(whole.formula):
+        page.then(prose("As an inner product:"), whole)
     else:
         page.check(result.expr, whole.expr)
     if quantity.role == "param" or quantity == work.structure.score:
@@ -152,11 +158,7 @@ def _chain_rule(page: Page, work: Work, gradient: Gradient, at: Entry, result: S
 
 def _conclude(page: Page, gradient: Gradient, at: Entry, result: Shown, has_delta: bool) -> None:
     simplified = gradient.simplified
-    reason = "Cancel and collect." if gradient.written_in else "Insert the derivatives."
-    if has_delta:
-        reason = "The Kronecker delta keeps one term of the sum" + (
-            "; collect the rest." if gradient.written_in else "."
-        )
+    reason = REASONS[has_delta, bool(gradient.written_in)]
     if simplified.facts and simplified.before_facts is not None:
         if length(simplified.before_facts) <= MAX_LOCAL:
             page.then(prose(reason), page.show(entry_of(simplified.before_facts, at)))
@@ -182,8 +184,8 @@ def _only_picks(slope: Expr) -> bool:
 
 
 def _form(quantity: Quantity, whole: Shown) -> Prose:
-    if len(quantity.shape) < 2:
-        return prose("As a vector:" if quantity.shape else "As an inner product:")
+    if len(quantity.shape) == 1:
+        return prose("As a vector:")
     shape = relation(build.size(quantity.shape[0]), "×", build.size(quantity.shape[1]))
     kind = "an outer product" if whole.formula.op == "outer" else "a matrix"
     return prose(f"As {kind}, with the shape {{}} of {{}}:", shape, build.name(quantity))

@@ -72,7 +72,7 @@ def sections(work: Work) -> Iterator[Section]:
 
 def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
     work, model = batch.work, batch.work.model
-    size, theta = build.size(work.examples), build.name(work.symbol("theta", "vartheta"))
+    size, theta = build.size(work.examples), build.name(work.symbol("theta", "Theta"))
     text = prose("Training minimises the mean loss of {} examples. Its gradient is the mean of their gradients.", size)
     page = work.page("Many examples", text, batch.graph)
     loss = model.loss
@@ -119,7 +119,7 @@ def _descent(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
         prose("Step against the gradient, at a learning rate {}.", relation(rate, ">", build.number(0))),
     )
     updates = []
-    for param in work.model.params if gradients else [work.symbol("theta", "vartheta")]:
+    for param in work.model.params if gradients else [work.symbol("theta", "Theta")]:
         slope = Formula("partial", (build.name(batch.cost), build.name(param)), param.shape)
         updates.append(
             relation(build.name(param), "←", build.apply("-", build.name(param), build.apply("*", rate, slope)))

@@ -7,13 +7,15 @@ from contextlib import suppress
 from sympy import Expr
 
 from symderive.calculus.chain import derivative, outside_axes
+from symderive.calculus.normal import is_natural
 from symderive.calculus.proof import proves, proves_positive
 from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import Delta, Entry, axes, free, fresh_axes, total
+from symderive.language.functions import PARTIAL, Log1p
+from symderive.language.indices import Delta, Entry, axes, free, fresh_axes, holds, mentions, total, walk
 from symderive.language.model import Quantity
-from symderive.language.operators import Softmax, spell_out
+from symderive.language.operators import Inverse, LogDet, Softmax, spell_out
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose
 
@@ -33,12 +35,22 @@ def curvature(work: Work) -> Section:
         whole = Shown(Formula("partial", (loss.formula, build.name(score), build.name(score))), hessian)
         with suppress(ModelError):  # it may have no form with two axes
             page.equate(prose("The Hessian, as a matrix:"), whole, page.array(hessian, row + column), result=True)
-    # A kink can bend the wrong way without showing in the second derivative.
-    convex = not work.structure.kinked and (
+    convex = _is_smooth(work, score) and (
         _form_is_positive(page, work, score, hessian) if row else _is_positive(page, left, hessian)
     )
     page.text = prose(_conclusion(work, convex))
     return page.section()
+
+
+def _is_smooth(work: Work, score: Quantity) -> bool:
+    """A kink or a pole can bend the loss the wrong way without showing in its second derivative."""
+    loss = work.opened_to(Entry(work.model.loss), score)
+    if loss is None or work.structure.kinked:
+        return False
+    moving = (part for part in walk(loss) if score in mentions(part))
+    partial_functions = [p for p in moving if isinstance(p, PARTIAL) or (p.is_Pow and not is_natural(p.exp))]
+    arguments = (p.base if p.is_Pow else p.args[-1] + int(isinstance(p, Log1p)) for p in partial_functions)
+    return not holds(loss, Inverse, LogDet) and all(proves_positive(u, work.facts) for u in arguments)
 
 
 def _is_positive(page: Page, left: Shown, hessian: Expr) -> bool:

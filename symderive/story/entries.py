@@ -26,6 +26,8 @@ MAX_COLUMNS, MAX_ROWS, MAX_ROW_LENGTH = 8, 12, 16  # of an array that is set as 
 
 def checked_sizes(model: Model, given: Mapping[str, int | str]) -> dict[str, int]:
     """Every size of the model as a number, from `given` or else from its default."""
+    if not isinstance(given, Mapping):
+        raise ModelError(f"expand must map sizes to numbers, as {{'D': 4}} does, and not be {given!r}")
     sizes = dict(model.sizes)
     for name, value in given.items():
         if name not in model.size_names:

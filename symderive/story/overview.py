@@ -38,7 +38,7 @@ def overview(models: Sequence[Model], network: Model) -> Document:
         Section("One pattern", text, steps, table),
         Section("The bridge to a network", text_of_bridge, bridge),
     )
-    return Document("Single-layer models at a glance", sections, {})
+    return Document("Single-layer models at a glance", sections, {}, deep.notation)
 
 
 def _results(work: Work) -> list[Step]:

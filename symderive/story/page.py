@@ -21,6 +21,7 @@ from symderive.language.formula import Formula
 from symderive.language.indices import Entry, Index, Subscript, free, length, mentions, total
 from symderive.language.lowering import ARITHMETIC, lower
 from symderive.language.model import Model, Quantity, Role, Shape
+from symderive.story.names import Notation, spelled
 from symderive.story.records import Check, Prose, Section, Step, relation
 
 RESTATED = 40  # the longest loss that a section restates
@@ -57,6 +58,7 @@ class Work:
         self.sweep = Sweep(self.structure.graph, model.loss, model.params, self.structure.score)
         self.graph = self.sweep.graph
         self.facts = self.sweep.simplify.facts
+        self.notation = Notation.of([*model.quantities, *model.size_names])
         self.examples = model.unused("N", "M", "B")
         sizes = dict.fromkeys(size for quantity in model.quantities.values() for size in quantity.shape)
         self.letters = Letters([self.examples, *sizes], model.quantities)
@@ -66,7 +68,9 @@ class Work:
 
     def symbol(self, *wishes: str, shape: Shape = (), role: Role = "defined", **details: Any) -> Quantity:
         """A quantity for the telling, under the first of these names that the model leaves free."""
-        name = self.model.unused(*self.letters.claim(wishes) or [f"{wishes[0]}tilde"])
+        taken = {spelled(name) for name in (*self.model.quantities, *self.model.size_names)}
+        free_ones = self.letters.claim(wish for wish in wishes if spelled(wish) not in taken)
+        name = free_ones[0] if free_ones else self.model.unused(f"{wishes[0]}tilde")
         return Quantity(name, role, shape, details.pop("order", LAST), **details)
 
     def loss_in(self, *quantities: Quantity) -> Expr | None:

@@ -21,6 +21,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from symderive.language.formula import Formula
+from symderive.story.names import Notation
 
 Check = Literal["definition", "proved", "numeric"]
 Prose = tuple[str | Formula, ...]  # plain text, with formulas in line
@@ -54,7 +55,7 @@ class Document:
     title: str
     sections: tuple[Section, ...]
     gradients: Mapping[str, str]
-    loss_symbol: str = "L"
+    notation: Notation
 
 
 def prose(template: str, *formulas: Formula | Prose) -> Prose:

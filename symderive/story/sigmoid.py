@@ -24,12 +24,16 @@ def sections(work: Work) -> Iterator[Section]:
         return
     is_scalar = score is not None and not score.shape
     output = next((q for q, expr in graph.items() if score and is_scalar and expr == Sigmoid(Entry(score))), None)
-    yield _sigmoid(work, output)
-    targets = work.model.targets
-    if output and [(q.domain and q.domain.name, q.shape) for q in targets] == [("Binary", ())]:
-        loss = work.loss_in(output, *targets)
-        if loss is not None:
-            yield from _loss(work, loss, Entry(output), Entry(targets[0]))
+    predicts = work.model.prediction in (None, output) or graph[work.model.prediction] == Entry(
+        output or work.model.loss
+    )
+    yield _sigmoid(work, output if predicts else None)
+    match work.model.targets:
+        case (target,) if output and target.domain and target.domain.name == "Binary" and not target.shape:
+            loss, y = work.loss_in(output, target), Entry(target)
+            # 0 log 0 has no value for SymPy to put in a case.
+            if loss is not None and not any(loss.xreplace({y: S(n)}).has(S.NaN, S.ComplexInfinity) for n in (0, 1)):
+                yield from _loss(work, loss, Entry(output), y)
 
 
 def _sigmoid(work: Work, output: Quantity | None) -> Section:
@@ -56,7 +60,11 @@ def _sigmoid(work: Work, output: Quantity | None) -> Section:
         page.define(prose("For any number:"), relation(show(sigmoid).formula, "=", show(sigmoid.meaning()).formula))
     page.ascend(prose("An exponential is positive, so the sigmoid is a probability."), show(0), show(sigmoid), show(1))
     slope = slope_of(sigmoid.meaning(), z)
-    page.equate(prose("Differentiate its definition."), Shown(call("sigma′", argument), slope), show(slope))
+    page.equate(
+        prose("Differentiate its definition."),
+        Shown(call("sigmoid′" if "sigmoid" in work.notation.as_typed else "sigma′", argument), slope),
+        show(slope),
+    )
     page.then(prose("The slope is a function of the value, and is never 0."), show(slope_of(sigmoid, z)))
     page.box()
     if output and score:
@@ -79,7 +87,9 @@ def _loss(work: Work, loss: Expr, yhat: Entry, y: Entry) -> Iterator[Section]:
         build.name(yhat.quantity),
         relation(build.name(y.quantity), "=", build.number(1)),
     )
-    page = work.page("Cross-entropy" if is_cross_entropy else "The loss for each class", text)
+    page = work.page(
+        "Cross-entropy" if is_cross_entropy else "The loss for each class", text if is_cross_entropy else ()
+    )
     show, left = page.show, Shown(build.name(work.model.loss), loss)
     if is_cross_entropy:
         probability = call(work.model.unused("P", "Pr"), show(y).formula)

@@ -8,14 +8,9 @@ from dataclasses import dataclass
 from sympy import Expr, exp
 
 from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.chain import partial as slope_of
 from symderive.calculus.facts import Fact
-from symderive.calculus.recognise import recognise
-from symderive.calculus.sweep import unfolded
-from symderive.calculus.writing_out import write_out
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.functions import Sigmoid
 from symderive.language.indices import (
     Delta,
     Entry,
@@ -101,20 +96,22 @@ def _distribution(use: Use) -> Section:
     powers = show(total(exp(Entry(use.logits)), k))
     page.equate(prose("The numerators add up to the denominator."), show(summed), powers / powers, show(1))
     use.work.stated.add(Fact(summed, show(1).expr))
-    loss, target = use.loss(), use.work.model.targets[:1]
-    if loss is not None and target[0].domain and target[0].domain.values:
-        true = Index(k.size, 1)
-        picked = substitute(loss, {target[0]: Delta(k, true)})
-        page.about(t=true)
-        condition = relation(show(Entry(target[0])).formula, "=", show(Delta(k, true)).formula)
-        if not holds(picked, Operator):
-            reason = prose("A one-hot target picks the true class {}, since {}.", build.size("t"), condition)
-            page.equate(
-                reason,
-                Shown(build.name(use.work.model.loss), picked),
-                show(use.work.sweep.simplify(picked).expr),
-            )
+    _true_class(page, use)
     return page.section()
+
+
+def _true_class(page: Page, use: Use) -> None:
+    """The loss for a one-hot target, where no sum is left of it."""
+    loss, k = use.loss(), use.index
+    target = next((q for q in use.work.model.targets if q.domain and q.domain.values), None)
+    true = Index(k.size, 1)
+    picked = None if loss is None or target is None else substitute(loss, {target: Delta(k, true)})
+    if target and picked is not None and not holds(picked, Operator):
+        page.about(t=true)
+        condition = relation(page.show(Entry(target)).formula, "=", page.show(Delta(k, true)).formula)
+        reason = prose("A one-hot target picks the true class {}, since {}.", build.size("t"), condition)
+        short = page.show(use.work.sweep.simplify(picked).expr)
+        page.equate(reason, Shown(build.name(use.work.model.loss), picked), short)
 
 
 def _shift_invariance(use: Use) -> Section:
@@ -159,8 +156,7 @@ def _jacobian(use: Use) -> Section:
     named = named.xreplace({leaf: Entry(use.output, leaf.at) for leaf in leaves(named) if isinstance(leaf, Softmax)})
     page.equate(prose("By the quotient rule:"), left, show(quotient))
     page.then(prose("Each fraction is an output again."), show(named))
-    cases = [(named.xreplace({Delta(j, k): 1}), "="), (named.xreplace({Delta(j, k): 0}), "≠")]
-    cases[0] = (rename(cases[0][0], {j: k}), "=")
+    cases = [(rename(named, {j: k}), "="), (named.xreplace({Delta(j, k): 0}), "≠")]
     letters = [build.size(letter) for letter in page.reading.subscripts((j, k))]
     rows = [part for value, sign in cases for part in (show(value).formula, relation(letters[0], sign, letters[1]))]
     value = Delta(j, k) * cases[0][0] + (1 - Delta(j, k)) * cases[1][0]
@@ -169,61 +165,3 @@ def _jacobian(use: Use) -> Section:
     page.equate(prose("As a matrix, with a row for each output:"), whole, page.array(named, (j, k)), result=True)
     use.work.differentiated.add((use.output, use.logits))
     return page.section()
-
-
-def two_classes(use: Use) -> Section:
-    work, size = use.work, use.index.size
-    text = "With two classes, shift invariance leaves one number that matters, the difference of the two scores."
-    page = use.page("Two classes: the sigmoid", prose(text))
-    show = page.show
-
-    def pair(expr: Expr, k: int = 1) -> Expr:
-        return write_out(rename(expr, {use.index: k}), {size: 2})
-
-    first, second = Entry(use.output, (1,)), Entry(use.output, (2,))
-    fractions = {first: pair(use.softmax, 1), second: pair(use.softmax, 2)}
-    gap = Entry(use.logits, (1,)) - Entry(use.logits, (2,))
-    reason = prose("Divide above and below by {}.", show(exp(Entry(use.logits, (1,)))).formula)
-    sigmoid = recognise(fractions[first])
-    page.equate(
-        reason,
-        Shown(show(first).formula, fractions[first]),
-        show(fractions[first]),
-        show(sigmoid.meaning()),
-        show(sigmoid),
-        result=True,
-    )
-
-    def opened(expr: Expr) -> Shown:
-        return Shown(show(expr).formula, expr.xreplace(fractions))
-
-    page.equate(prose("The other class has the rest."), opened(second), opened(1 - first))
-    loss = use.loss()
-    if loss is None or use.logits not in work.sweep.gradients or _reaches_loss_otherwise(use):
-        return page.section()
-    target = work.model.targets[0]
-    rest = {Entry(target, (2,)): 1 - Entry(target, (1,))}
-    binary = pair(loss).xreplace({**rest, second: 1 - first})
-    reason = prose("The same holds for the target, so the loss is one for a single probability.")
-    page.equate(
-        reason,
-        Shown(build.name(work.model.loss), pair(loss).xreplace(rest).xreplace(fractions)),
-        opened(binary),
-    )
-    difference = Entry(work.symbol("s", "u", role="input"))
-    slope = slope_of(binary, first) * slope_of(Sigmoid(difference), difference).xreplace({Sigmoid(difference): first})
-    general = pair(unfolded(Entry(use.logits.adjoint), work.graph, [use.output])).xreplace(rest).xreplace(fractions)
-    sides = (
-        partial(show(Entry(work.model.loss)), show(gap), value=slope.xreplace(fractions)),
-        Shown(show(Entry(use.logits.adjoint, (1,))).formula, general),
-    )
-    page.equate(
-        prose("Through that sigmoid, the gradient is the first entry of the one above."),
-        *sides,
-        opened(work.sweep.simplify(slope).expr),
-    )
-    return page.section()
-
-
-def _reaches_loss_otherwise(use: Use) -> bool:
-    return use.work.sweep.gradients[use.logits].users != (use.output,)

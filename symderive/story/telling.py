@@ -8,6 +8,7 @@ from symderive.language.model import Model
 from symderive.story import backward, cost, curvature, entries, features, sigmoid, softmax, statement
 from symderive.story.page import Work
 from symderive.story.records import Document, Section
+from symderive.story.two_classes import two_classes
 
 
 def tell(model: Model, hessian: bool, degree: int | None, expand: Mapping[str, int | str] | None) -> Document:
@@ -16,7 +17,7 @@ def tell(model: Model, hessian: bool, degree: int | None, expand: Mapping[str, i
     if sizes is not None:
         entries.refuse_if_too_long(work, sizes)
     sections = tuple(_sections(work, hessian, degree, sizes))
-    return Document(model.title, sections, backward.gradient_formulas(work), model.unused("L", "ell", "loss"))
+    return Document(model.title, sections, backward.gradient_formulas(work), work.notation)
 
 
 def _sections(work: Work, hessian: bool, degree: int | None, sizes: Mapping[str, int] | None) -> Iterator[Section]:
@@ -32,6 +33,6 @@ def _sections(work: Work, hessian: bool, degree: int | None, sizes: Mapping[str,
         yield curvature.curvature(work)
     yield from cost.sections(work)
     if use and work.model.targets:
-        yield softmax.two_classes(use)
+        yield two_classes(use)
     if sizes is not None:
         yield from entries.written_out(work, sizes)

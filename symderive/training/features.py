@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from symderive.calculus.structure import Layer
+from symderive.calculus.layers import Layer
 from symderive.errors import DataError
 from symderive.training.basis import Basis, Exact, count_terms
 from symderive.training.tables.labels import match_labels

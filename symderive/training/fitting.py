@@ -1,6 +1,6 @@
 """Training a model on the rows given."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from symderive.language.loading import ModelLike, load
 from symderive.training.basis import Basis
 from symderive.training.features import Category, FeatureMap, Inputs, check_size
 from symderive.training.fit import Fit, as_matrix, has_names
+from symderive.training.optimisers.options import FIRST_ORDER
 from symderive.training.signature import Signature, signature_of
 from symderive.training.solving import Options, Progress, solve
 from symderive.training.tables.labels import merge_spellings
@@ -130,13 +131,13 @@ class Columns:
 
 
 def _bias_absorbs_shift(signature: Signature) -> bool:
-    layers = signature.kernel.structure.input_layers
+    layers = signature.trainer[0].structure.input_layers
     return bool(layers) and all(layer.bias for layer in layers)
 
 
 def _basis(signature: Signature, training: Inputs, degree: int, options: Options) -> Basis:
     """The best conditioned basis that changes neither the family of functions nor the objective."""
-    structure = signature.kernel.structure
+    structure = signature.trainer[0].structure
     # Unstandardised, the penalty and each step of descent are defined on the raw monomials.
     same_in_any_basis = structure.least_squares and not options.l2 and options.method in ("auto", "exact")
     if structure.input_layers and (options.standardize or same_in_any_basis):
@@ -152,9 +153,15 @@ def fit_features(
     progress: Progress | None = None,
 ) -> Fit:
     """Solve, and give the parameters both in the features' basis and in the data's own units."""
-    structure = signature.kernel.structure
+    textbook = options.method in FIRST_ORDER and not options.standardize
+    kernel, factors = (signature.kernel, {}) if textbook else signature.trainer
+    structure = kernel.structure
+
+    def in_model(params: Mapping[str, Floats]) -> dict[str, Floats]:
+        return {name: np.asarray(value * factors[name]) if name in factors else value for name, value in params.items()}
+
     solution = solve(
-        signature.kernel,
+        kernel,
         features.X,
         encoded.y,
         signature.sizes(features.X.shape[1], encoded.target.length),
@@ -167,8 +174,8 @@ def fit_features(
         model=signature.model,
         feature_map=features.map,
         target=encoded.target,
-        params=features.map.raw_params(structure.input_layers, solution.params, solution.remainder),
-        basis_params=solution.params,
+        params=in_model(features.map.raw_params(structure.input_layers, solution.params, solution.remainder)),
+        basis_params=in_model(solution.params),
         objective=solution.objective,
         converged=solution.converged,
         l2=solution.l2,

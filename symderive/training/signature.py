@@ -30,6 +30,12 @@ class Signature:
     def kernel(self) -> Kernel:
         return compile(self.model)
 
+    @cached_property
+    def trainer(self) -> tuple[Kernel, Mapping[str, float]]:
+        """The kernel that is best to optimise, and the factor that turns any parameter of it into the model's."""
+        linear = self.kernel.structure.made_linear()
+        return (Kernel(self.model, linear[0]), linear[1]) if linear else (self.kernel, {})
+
     @property
     def two_valued(self) -> bool:
         """Whether each entry of the target is one of two values, whatever the other entries are."""

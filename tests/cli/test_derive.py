@@ -51,6 +51,14 @@ def test_bad_usage_exits_with_2_and_a_message(words, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize("words", [["export"], ["derive", "--format", "text"]])
+def test_the_model_file_is_never_overwritten(tmp_path, words):
+    path = tmp_path / "mine.model"
+    path.write_text("w: Param; loss = w")
+    assert run(*words, str(path), "-o", str(path)).exit_code == 2
+    assert path.read_text() == "w: Param; loss = w"
+
+
 def test_models_lists_the_built_ins_and_prints_their_text():
     assert [line.split()[0] for line in run("models").stdout.splitlines()] == list(BUILTINS)
     assert run("models", "focal").stdout == path_of("focal").read_text()

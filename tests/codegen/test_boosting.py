@@ -1,5 +1,7 @@
 """Exported objectives in the real libraries."""
 
+import re
+import textwrap
 from types import SimpleNamespace
 
 import lightgbm
@@ -73,6 +75,22 @@ def test_other_objectives_train_through_both_apis(model, library):
         scores = booster.predict(X, raw_score=True), wrapper.booster_.predict(X, raw_score=True)
     for z in scores:
         assert np.mean((ours.link(z).argmax(axis=1) if several else z > 0) == y) > 0.8
+
+
+@pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
+def test_the_recipe_in_the_file_learns_a_target_far_from_zero(library):
+    model = symderive.load("linear", loss="exp((yhat - y) / 2) - (yhat - y) / 2 - 1")
+    scope = {"X": X, "y": 200 + SIGNAL, "xgboost": xgboost, "lightgbm": lightgbm}
+    exec(symderive.export(model, library), scope)
+    for recipe in re.findall(r"(?:^    .*\n)+", scope["__doc__"], re.MULTILINE):
+        exec(textwrap.dedent(recipe), scope)
+        assert np.sqrt(np.mean((scope.pop("yhat") - scope["y"]) ** 2)) < 0.3 * SIGNAL.std()
+
+
+def test_the_starting_score_is_the_best_constant():
+    y, weights = LABELS["poisson"], WEIGHTS[1]
+    start = exported("poisson", "xgboost").starting_score(y, weights)
+    assert start == pytest.approx(np.log(np.average(y, weights=weights)), abs=1e-3)
 
 
 def test_the_hessian_is_positive_unless_the_true_one_is_asked_for():

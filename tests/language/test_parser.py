@@ -33,6 +33,7 @@ HEAD = "x: Input[D]\ny: OneHot[K]\nW: Param[K, D]\nz = W @ x\n"
         ("loss = later + 1\nlater = sum(z)", ["before it is defined"]),
         ("loss = sum(z) / (2 - 2)", ["divides by zero"]),
         ("loss = sum(z) * log(-1)", ["finite real"]),
+        ("loss = sum((-2)**z)", ["positive base"]),
         ("z = x", ["already assigned on line 4"]),
         ("lambda: Const = 2", ["lambda_"]),
         ("c: Const", ["needs a number"]),

@@ -77,6 +77,16 @@ def test_sections_attach_by_structure_and_only_where_they_hold(tmp_path):
     assert "normal equations" not in page("huber")
 
 
+@pytest.mark.parametrize("loss", ["(z - y)**2 - sqrt(z**2)", "(z - y)**2 + 1 / z**2"])
+def test_no_convexity_is_claimed_across_a_hidden_kink_or_a_pole(loss):
+    assert "is convex" not in page(symderive.load("linear", loss=loss), hessian=True)
+
+
+def test_names_that_would_look_alike_are_told_apart():
+    text = page(symderive.parse("w1: Param; w_1: Param; sigma: Param; L: Param; loss = sigmoid(sigma * w1) * w_1 * L"))
+    assert "ℓ = sigmoid(σ w1) w_1 L" in text
+
+
 def test_the_network_written_out():
     text = page("softmax", expand={"D": 4, "K": 3})
     for k in "₁₂₃":

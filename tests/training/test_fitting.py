@@ -191,3 +191,19 @@ def test_a_memory_mapped_table_is_never_loaded_whole(tmp_path):
         tracemalloc.stop()
     assert fit.params["w"][0] == pytest.approx(1, abs=0.05)
     assert peak < X.nbytes
+
+
+@pytest.mark.parametrize(
+    ("score", "slope", "sign"), [("w @ x - b", 1, -1), ("b - w @ x", -1, 1), ("0.5 * w @ x + b", 0.5, 1)]
+)
+@pytest.mark.parametrize("loss", ["softplus(-y * z)", "maximum(0, 1 - y * z)"])
+def test_any_spelling_of_a_linear_score_gives_the_same_fit(score, slope, sign, loss):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2))
+    y, X = X[:, 0] + rng.logistic(size=200) > 0.3, X * [3600, 1] + [1.7e9, 0]
+    head = "x: Input[D]; y: Sign; w: Param[D]; b: Param; z = "
+    plain, other = (symderive.train(symderive.parse(f"{head}{z}; loss = {loss}"), X, y) for z in ("w @ x + b", score))
+    assert other.converged
+    np.testing.assert_allclose(slope * other.params["w"], plain.params["w"], rtol=1e-6)
+    np.testing.assert_allclose(sign * other.params["b"], plain.params["b"], rtol=1e-6)
+    assert (other.predict(X) == plain.predict(X)).all()

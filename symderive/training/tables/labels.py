@@ -1,5 +1,6 @@
 """Which spellings in a column of text mean the same label."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from symderive.training.tables.table import Column, Indices, Text, fold, listing
 
 # A spelling is a slip if the usual one is at least this many times as common.
 SLIP_RATIO = 3
+_GENOTYPE = re.compile(r"(?:([a-z])/?\1)+")  # AA, A/a, AaBb
 
 
 def merge_spellings(column: Column, rows: Indices) -> tuple[Text, list[str]]:
@@ -37,8 +39,8 @@ def merge_spellings(column: Column, rows: Indices) -> tuple[Text, list[str]]:
 def _usual_spellings(seen: Counter[str]) -> tuple[dict[str, str], list[str]]:
     """Each spelling's label, and the labels that differ only in case.
 
-    Case means something where two spellings are common, or where nothing else tells the labels apart: so
-    the genotype aa, however rare, is no slip for AA.
+    Case means something where two spellings are common, where nothing else tells the labels apart, and in
+    pairs of one letter: the genotype aa, however rare, is no slip for AA.
     """
     groups: dict[str, list[str]] = {}
     for spelling, _ in seen.most_common():
@@ -46,7 +48,8 @@ def _usual_spellings(seen: Counter[str]) -> tuple[dict[str, str], list[str]]:
     usual: dict[str, str] = {}
     apart = []
     for first, *others in groups.values():
-        slips = len(groups) > 1 and all(SLIP_RATIO * seen[other] <= seen[first] for other in others)
+        rare = all(SLIP_RATIO * seen[other] <= seen[first] for other in others)
+        slips = rare and len(groups) > 1 and not _GENOTYPE.fullmatch(fold(first))
         usual |= {spelling: first if slips else spelling for spelling in (first, *others)}
         if others and not slips:
             apart += sorted([first, *others])

@@ -14,6 +14,7 @@ _UNNAMED = re.compile(r"|unnamed: \d+")
 _ID_WORDS = {"id", "uuid", "guid", "index", "idx", "rowid", "rownames", "rownumber"}
 # $1,200, 39.1 mm, 45%, (12.50), 3-
 _DRESSED_NUMBER = re.compile(r"[-+(]?[$€£¥₹]? ?[-+]?\d[\d.,' ]*(?P<unit> ?[^\d\s]{0,6}[23]?)")
+_DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3\d{2,4})([ T]\d.*)?")
 # Up to this many different values, a column such as "36 months" is as good a category as any.
 _FEW_LEVELS = 10
 
@@ -89,6 +90,10 @@ def _reason_to_leave_out(column: Column, rows: Mask) -> str | None:
     present = rows & (~np.isnan(column.numbers) | column.strays() if numeric else ~column.text().missing())
     if not present.any():
         return "it is empty"
+    if 2 * present.sum() < rows.sum():
+        return f"it has a value in only {present.sum():,} of {rows.sum():,} rows"
+    if _holds_dates(column, present):
+        return "it holds dates; to use time, give it as a number"
     unnamed, identifier = _UNNAMED.fullmatch(fold(column.name)), _named_as_id(column.name)
     if numeric and not unnamed and not identifier:
         return None
@@ -103,6 +108,12 @@ def _reason_to_leave_out(column: Column, rows: Mask) -> str | None:
     if not numeric and np.count_nonzero(counts == 1) > max(0.9 * counts.sum(), 1):
         return f"its text differs on {'' if all_differ else 'nearly '}every row"
     return None
+
+
+def _holds_dates(column: Column, present: Mask) -> bool:
+    written = column.written
+    spellings = [written.spellings[i] for i in np.flatnonzero(written.counts(present))] if written else []
+    return len(spellings) > _FEW_LEVELS and all(_DATE.fullmatch(spelling.strip()) for spelling in spellings)
 
 
 def _named_as_id(name: str) -> bool:

@@ -90,6 +90,8 @@ class Column:
         array = np.asarray(values)
         if array.ndim != 1:
             raise DataError(f"column {name!r} must have one value a row, but its shape is {array.shape}")
+        if array.dtype.kind == "M":
+            return cls(name, (array - np.datetime64("1970")) / np.timedelta64(1, "s"))
         if array.dtype.kind in "iuf":
             return cls(name, array.astype(np.float64, copy=False))
         text = Text.of(["" if cell is None else str(cell) for cell in array.tolist()])

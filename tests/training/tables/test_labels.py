@@ -19,7 +19,7 @@ def test_a_rare_variant_is_merged_with_a_note():
 
 @pytest.mark.parametrize(
     "counts",
-    [{"AA": 25, "Aa": 50, "aa": 25}, {"AA": 81, "Aa": 18, "aa": 1}, {"AA": 40, "Aa": 30, "aa": 3, "B": 9}],
+    [{"AA": 25, "Aa": 50, "aa": 25}, {"AA": 81, "Aa": 18, "aa": 1}, {"AA": 73, "Aa": 18, "aa": 3, "B": 9}],
 )
 def test_classes_that_case_tells_apart_stay_apart(counts):
     assert merged(counts)[0] == counts

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from symderive.errors import DataError
@@ -28,6 +29,9 @@ def names(columns):
         ("remark", [f"seen by {chr(97 + i)}" for i in COUNTER]),
         ("name", [f"Sam {chr(97 + max(i, 1))}" for i in COUNTER]),
         ("remark", [""] * ROWS),
+        ("remark", ["late", "late", *[""] * (ROWS - 2)]),
+        ("day", [f"2026-03-{1 + i // 2:02}" for i in COUNTER]),
+        ("day", [f"{1 + i // 2:02}.03.2026" for i in COUNTER]),
     ],
 )
 def test_what_only_names_a_row_is_left_out_with_a_note(name, values):
@@ -40,6 +44,11 @@ def test_what_only_names_a_row_is_left_out_with_a_note(name, values):
 @pytest.mark.parametrize("name", ["year", "step", "humid", "price_index", "valid"])
 def test_a_counter_under_another_name_is_a_feature(name):
     assert names(chosen(**{name: COUNTER}).numbers) == ["x", name]
+
+
+def test_a_datetime_is_seconds_since_1970():
+    selection = chosen(when=np.datetime64("1970-01-01") + np.arange(ROWS))
+    assert selection.numbers[1].numbers.tolist() == [86_400 * i for i in COUNTER]
 
 
 def test_an_id_that_repeats_or_is_asked_for_is_a_feature():

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 _LOWER = (
@@ -16,6 +18,8 @@ ACCENTS = {
     "bar": "\N{COMBINING MACRON}",
     "tilde": "\N{COMBINING TILDE}",
 }
+
+LETTERED = {"sigmoid": "σ", "digamma": "ψ"}  # functions
 
 _PARTS = re.compile(
     rf"(?P<stem>{'|'.join(LETTERS)}|eps|[^\W\d_])(?:_?(?P<accent>{'|'.join(ACCENTS)}))?"
@@ -37,3 +41,28 @@ def spelled(name: str) -> Spelled:
         return Spelled(bare, primes=name.count("′"))
     stem = (LETTERS | {"eps": "ε"}).get(parts["stem"], parts["stem"])
     return Spelled(stem, parts["accent"], parts["digits"] or parts["label"], name.count("′"))
+
+
+class Notation(NamedTuple):
+    """How one derivation writes names."""
+
+    loss: str = "L"
+    as_typed: frozenset[str] = frozenset()  # names, of functions too, that would otherwise look like another
+
+    @classmethod
+    def of(cls, names: Collection[str]) -> Notation:
+        every = [*names, *LETTERED]
+        looks = Counter(map(_look, every))
+        loss = next(name for name in ("L", "ell", "loss") if name == "loss" or spelled(name) not in looks)
+        clashing = {name for name in every if looks[_look(name)] > 1}
+        # The model's own letter wins over a function's.
+        kept = {name for name in clashing if name not in LETTERED and [*map(_look, names)].count(_look(name)) == 1}
+        return cls(loss, frozenset(clashing - kept))
+
+    def spell(self, name: str) -> Spelled:
+        name = self.loss if name == "loss" else name
+        return Spelled(name) if name in self.as_typed else spelled(name)
+
+
+def _look(name: str) -> Spelled:
+    return spelled(LETTERED.get(name, name))
