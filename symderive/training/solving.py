@@ -19,6 +19,7 @@ from symderive.training.optimisers.objective import Objective
 from symderive.training.optimisers.options import FIRST_ORDER, Options
 from symderive.training.optimisers.problem import WIDEST_EXACT, Problem
 from symderive.training.optimisers.redundancy import redundancy_notes
+from symderive.training.optimisers.starts import start
 from symderive.training.optimisers.strategy import Run, fit
 
 __all__ = ["Options", "Solution", "solve"]
@@ -79,8 +80,8 @@ def solve(
             result = _optimum(problem, options.l2 or 0.0, options, progress, X_remainder, y_remainder)
         if options.method in (*FIRST_ORDER, "lbfgs") and not kernel.structure.hidden:
             result = _checked(result, problem)
-        if result.end is End.UNBOUNDED and options.l2 is None and options.method == "auto":
-            notes.append(f"{_no_optimum(result.objective)} A small penalty was added: --l2 {SMALL_L2:g}.")
+        if result.end.infinite and options.l2 is None and options.method == "auto":
+            notes.append(f"{_no_optimum(result)} A small penalty was added: --l2 {SMALL_L2:g}.")
             result = _optimum(problem, SMALL_L2, options, progress)
         if result.end is not End.CONVERGED:
             notes.append(_why_not_converged(result))
@@ -143,7 +144,7 @@ def _descend(problem: Problem, progress: Progress) -> _Result:
     objective = problem.objective(options.l2 or 0.0, textbook=True)
     update = HeavyBall(options.momentum) if options.method == "gd" else Adam(options.momentum or 0.9)
     epochs = options.epochs or (100 if options.batch_size else 1000)
-    point = objective.start(options.seed)
+    point = start(objective, options.seed, textbook=not options.standardize and options.method == "gd")
     history = [point.value]
     points = descend(objective, point, update, options.lr, options.batch_size, options.seed)
     for epoch, point in enumerate(islice(points, epochs), 1):
@@ -164,7 +165,7 @@ def _checked(result: _Result, problem: Problem) -> _Result:
     options = Options(epochs=100 if problem.large else None, seed=problem.options.seed)
     best = _optimum(problem, result.objective.l2, options, _silent)
     if best.end is not End.CONVERGED:
-        return result._replace(end=End.UNBOUNDED) if best.end is End.UNBOUNDED else result
+        return result._replace(end=best.end) if best.end.infinite else result
     optimum = best.history[-1]
     share = PROMISE if problem.structure.kinked else CLOSE
     if abs(result.history[-1] - optimum) <= share * max(abs(optimum), CLOSE * abs(result.history[0])):
@@ -172,18 +173,19 @@ def _checked(result: _Result, problem: Problem) -> _Result:
     return result._replace(end=End.OUT_OF_STEPS, optimum=optimum)
 
 
-def _no_optimum(objective: Objective) -> str:
-    if not objective.classifies:
-        return "The loss keeps falling as the parameters grow, so it has no finite optimum."
-    if objective.kernel.structure.hidden:
+def _no_optimum(result: _Result) -> str:
+    if result.end is End.UNBOUNDED:
+        aside = " This loss can do that with or without separation." if result.objective.classifies else ""
+        return f"The loss keeps falling as the parameters grow, so it has no finite optimum.{aside}"
+    if result.objective.kernel.structure.hidden:
         return "The weights keep growing as the loss falls, as they do when hidden units make the classes separable."
     return "The classes are separable, fully or in part, so the loss has no finite optimum."
 
 
 def _why_not_converged(result: _Result) -> str:
-    if result.end is End.UNBOUNDED:
+    if result.end.infinite:
         advice = "The penalty does not reach the biases." if result.objective.l2 else "Give --l2 above 0."
-        return f"Not converged. {_no_optimum(result.objective)} {advice}"
+        return f"Not converged. {_no_optimum(result)} {advice}"
     if result.end is End.STALLED:
         return "Not converged: no step lowers the objective further, but this could not be shown to be its optimum."
     steps = f"Not converged after {len(result.history) - 1:,} steps"

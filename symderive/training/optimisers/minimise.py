@@ -28,8 +28,13 @@ class Curvature(NamedTuple):
 class End(Enum):
     CONVERGED = auto()
     UNBOUNDED = auto()
+    SEPARABLE = auto()  # unbounded, because of the classes
     STALLED = auto()
     OUT_OF_STEPS = auto()
+
+    @property
+    def infinite(self) -> bool:
+        return self in (End.UNBOUNDED, End.SEPARABLE)
 
 
 class Outcome(NamedTuple):

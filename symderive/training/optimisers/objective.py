@@ -1,6 +1,6 @@
 """The training objective as a function of one flat vector θ, in standard units."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -8,7 +8,6 @@ import numpy as np
 
 from symderive.codegen.blocks import sum_blocks
 from symderive.codegen.kernel import Kernel
-from symderive.errors import ModelError
 from symderive.language.model import Quantity
 from symderive.training.optimisers import Array, Rows
 from symderive.training.optimisers.design import Design
@@ -103,52 +102,21 @@ class Objective:
             gradient[weights] -= np.outer(gradient[bias], self.design.centre)
         return gradient * self.gain
 
-    def balanced(self, params: Array) -> Array:
-        """With the score's bias summing to 0, where the loss ignores a shift of all scores."""
+    @property
+    def score_bias(self) -> Array | None:
+        """The places of the one parameter that has the score's shape and is not a weight, if there is one."""
         structure = self.kernel.structure
-        if not structure.shift_invariant or not structure.score:
-            return params
         inner = {layer.bias for layer in structure.input_layers if structure.hidden}
         biases = [
             self.places[param.name]
             for param in self.kernel.model.params
-            if param.shape == structure.score.shape and param.name not in structure.weights and param not in inner
+            if structure.score and param.shape == structure.score.shape
+            if param.name not in structure.weights and param not in inner
         ]
-        if len(biases) == 1:
-            params[biases[0]] -= params[biases[0]].mean()
+        return biases[0] if len(biases) == 1 else None
+
+    def balanced(self, params: Array) -> Array:
+        """With the score's bias summing to 0, where the loss ignores a shift of all scores."""
+        if self.kernel.structure.shift_invariant and (bias := self.score_bias) is not None:
+            params[bias] -= params[bias].mean()
         return params
-
-    def start(self, seed: int) -> Point:
-        """Zero if the model can move from there, and otherwise the first guess at which it can."""
-        weights = np.zeros(self.size, bool)
-        for name in self.kernel.structure.weights:
-            weights[self.places[name]] = True
-        stuck = None
-        for theta in self._guesses(weights, seed):
-            point = self(theta)
-            if point.finite and (point.gradient[weights].any() or not weights.any()):
-                return point
-            if point.finite and stuck is None:
-                stuck = point
-        if stuck is None:
-            raise ModelError(
-                "The loss or its gradient is not finite at any starting point that was tried. "
-                "Check that the model is defined for every row, and that the target's values are not too large."
-            )
-        return stuck
-
-    def _guesses(self, weights: Array, seed: int) -> Iterator[Array]:
-        hidden = self.kernel.structure.hidden
-        if not hidden:
-            yield np.zeros(self.size)
-        rng = np.random.default_rng(seed)
-        drawn = rng.normal(size=self.size) * weights * (self.gain > 0)
-        for name in self.kernel.structure.weights:
-            # Variance 1 / (mean of fan-in and fan-out) keeps the activations near unit size.
-            places = self.places[name]
-            drawn[places] *= np.sqrt(2 / (1 + sum(places.shape)))
-        for level in (0, 1, 0.5, -1, 2 * float(abs(self.y).max())):
-            others = level * ~weights
-            yield drawn + others if hidden else others
-            yield drawn / 100 + others
-        yield rng.uniform(0.1, 1, self.size)

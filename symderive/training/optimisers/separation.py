@@ -10,7 +10,7 @@ from symderive.codegen.blocks import sum_blocks
 from symderive.training.optimisers import Array
 from symderive.training.optimisers.columns import EPSILON
 from symderive.training.optimisers.objective import Function, Objective, Point
-from symderive.training.optimisers.scores import DerivedLoss
+from symderive.training.optimisers.scores import Coordinates, DerivedLoss, Scores
 
 
 class Separation:
@@ -80,6 +80,16 @@ def separated_by_one_column(objective: Objective) -> bool:
     if bias is not None:
         ray[bias[k]] = raw_weight * design.centre[j]
     return _recedes(objective, objective(np.zeros(objective.size)), ray, far=4096)
+
+
+def saturates(coordinates: Coordinates, point: Point) -> bool:
+    """Whether doubling the scores costs nothing though some rows are wrong: the loss's doing, and not the data's."""
+    if coordinates(2 * point.theta).value > point.value + 1e-6 * abs(point.value):
+        return False
+    loss = DerivedLoss(coordinates.objective)
+    z = Scores(coordinates, loss).at(point.theta)
+    now, undecided = (loss.head(scores, slice(None))[0] for scores in (z, 0 * z))
+    return bool((now > undecided + 0.01 * abs(undecided)).any())
 
 
 def _recedes(function: Function, point: Point, ray: Array, far: float) -> bool:

@@ -7,13 +7,13 @@ from math import inf
 import numpy as np
 
 from symderive.errors import SymderiveError
-from symderive.training.optimisers import Array, curvature
+from symderive.training.optimisers import Array, curvature, starts
 from symderive.training.optimisers.kinks import minimise_kinked
 from symderive.training.optimisers.minimise import Curvature, End, Goal, Outcome, minimise
 from symderive.training.optimisers.objective import Objective, Point
 from symderive.training.optimisers.sampling import Sampler
 from symderive.training.optimisers.scores import Coordinates, DerivedLoss, Scores
-from symderive.training.optimisers.separation import Separation, separated_by_one_column
+from symderive.training.optimisers.separation import Separation, saturates, separated_by_one_column
 
 # The most parameters for which a whole Hessian is ever formed.
 MOST_FOR_HESSIAN = 4000
@@ -54,13 +54,16 @@ def fit(objective: Objective, coordinates: Coordinates | None, sampler: Sampler 
     if hopeless:
         run = replace(run, steps=run.steps or 20)
     point, end = _fit_linear(coordinates, sampler, run) if coordinates else _fit_general(objective, run)
-    return coordinates.theta(point.theta) if coordinates else point.theta, End.UNBOUNDED if hopeless else end
+    if hopeless or end is End.UNBOUNDED:
+        mistaken = coordinates and not hopeless and saturates(coordinates, point)
+        end = End.SEPARABLE if objective.classifies and not mistaken else End.UNBOUNDED
+    return coordinates.theta(point.theta) if coordinates else point.theta, end
 
 
 def _fit_general(objective: Objective, run: Run) -> Outcome:
     """Any model: nothing is known but the objective and its gradient."""
     structure = objective.kernel.structure
-    start = objective.start(run.seed)
+    start = starts.start(objective, run.seed)
     run.report(start.value)
     last_layer = np.ones(objective.size)
     for weights, bias in objective.layers if structure.hidden else ():
@@ -93,8 +96,9 @@ def _fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> 
         exact = [curvature.hessian(rows, cost) for rows in (guide if ample else None, scores) if rows]
         return run.choose(curvature.factored(guide or scores, cost), exact, coordinates.size)
 
-    warm = _warm_start(guide, curvatures) if guide and ample and run.optimizer == "auto" else None
-    start, point = warm or (_cold_start(coordinates, run.seed),) * 2
+    far = starts.redescends(coordinates.objective, np.zeros(coordinates.objective.size))
+    warm = _warm_start(guide, curvatures) if guide and ample and not far and run.optimizer == "auto" else None
+    start, point = warm or (_cold_start(coordinates, run.seed, far),) * 2
     run.report(point.value)
 
     def by_gradients(point: Point) -> Outcome:
@@ -113,11 +117,11 @@ def _fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> 
     return outcome
 
 
-def _cold_start(coordinates: Coordinates, seed: int) -> Point:
+def _cold_start(coordinates: Coordinates, seed: int, far: bool) -> Point:
     origin = coordinates(np.zeros(coordinates.size))
-    if origin.finite and origin.gradient.any():
+    if origin.finite and starts.slopes(origin, slice(None)) and not far:
         return origin
-    table = coordinates.Q.T @ coordinates.objective.start(seed).theta[coordinates.places]
+    table = coordinates.Q.T @ starts.start(coordinates.objective, seed).theta[coordinates.places]
     return coordinates(np.linalg.lstsq(coordinates.T, table.T)[0].T.ravel())
 
 

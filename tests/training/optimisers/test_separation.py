@@ -98,3 +98,12 @@ def test_a_rare_category_among_thousands_of_weights(fit, rng, spoiled):
     X[: 10 if spoiled else 9, 0] = rng.uniform(1, 255, 10 if spoiled else 9)
     solution = fit("softmax", X, y)
     assert (says_separable(solution), solution.converged) == (not spoiled, True)
+
+
+def test_a_scale_free_loss_does_not_make_classes_separable(fit, rng):
+    X = rng.normal(size=(400, 3))
+    model = """x: Input[D]\ny: OneHot[K]\nW: Param[K, D]\nb: Param[K]\nz = W @ x + b
+loss = -sum(y * log(softmax(2 * z / (norm(z) + 1e-7))))"""
+    solution = fit(model, X, (2 * X + rng.gumbel(size=X.shape)).argmax(axis=1))
+    assert not says_separable(solution)
+    assert "keeps falling" in solution.notes[0]
