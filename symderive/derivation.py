@@ -41,11 +41,7 @@ class Derivation(Document):
 
 
 def derive(
-    model: ModelLike,
-    *,
-    hessian: bool = False,
-    degree: int | None = None,
-    expand: Mapping[str, int | str] | None = None,
+    model: ModelLike, *, hessian: bool = False, degree: int | None = None, expand: Mapping[str, int | str] | None = None
 ) -> Derivation:
     """Derive a model's gradients step by step. The name "overview" gives the single-layer models side by side.
 
@@ -61,9 +57,6 @@ def derive(
     else:
         default = BUILTINS[model].degree if isinstance(model, str) and model in BUILTINS else None
         document = tell(
-            load(model),
-            hessian,
-            int(default.rpartition(".")[2]) if default and degree is None else degree,
-            expand,
+            load(model), hessian, int(default.rpartition(".")[2]) if default and degree is None else degree, expand
         )
     return Derivation(document.title, document.sections, document.gradients, document.notation)

@@ -8,9 +8,10 @@ from dataclasses import replace
 from sympy import Expr
 
 from symderive.calculus.chain import OUTSIDE
-from symderive.calculus.sweep import Graph, downstream
-from symderive.language.indices import EXAMPLES, Entry, Index, Subscript, axes, mentions, moved, rename, substitute
+from symderive.calculus.graph import Graph, downstream
+from symderive.language.indices import EXAMPLES, Entry, Index, Subscript, axes, moved, rename
 from symderive.language.model import Quantity
+from symderive.language.trees import mentions, substitute
 
 
 def with_examples(quantity: Quantity) -> Quantity:

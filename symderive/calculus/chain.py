@@ -19,11 +19,11 @@ from symderive.language.indices import (
     free,
     leaves,
     memoised,
-    mentions,
     moved,
     total,
 )
 from symderive.language.model import Quantity
+from symderive.language.trees import mentions
 
 OUTSIDE = 1000  # labels from here up are never chosen as fresh, so they can be carried under any operator
 

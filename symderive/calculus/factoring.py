@@ -7,7 +7,8 @@ from collections import defaultdict
 from sympy import Add, Expr, Mul, S
 
 from symderive.calculus.normal import Powers, powers, product
-from symderive.language.indices import Size, Sum, fingerprint, free, fresh, length, memoised, total
+from symderive.language.indices import Size, Sum, fingerprint, free, fresh, memoised, total
+from symderive.language.trees import length
 
 FEW_TERMS = 8  # up to which several groupings are tried
 

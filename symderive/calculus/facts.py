@@ -8,21 +8,10 @@ from typing import NamedTuple
 from sympy import Expr, S
 
 from symderive.calculus.normal import breadth, expand, is_natural, is_simple
-from symderive.language.indices import (
-    EXAMPLES,
-    Entry,
-    Index,
-    Operator,
-    Sum,
-    axes,
-    length,
-    mentions,
-    rename,
-    rewrite,
-    substitute,
-)
+from symderive.language.indices import EXAMPLES, Entry, Index, Operator, Sum, axes, rename
 from symderive.language.model import Quantity
 from symderive.language.operators import Inverse, Softmax
+from symderive.language.trees import length, mentions, rewrite, substitute
 
 MAX_UNFOLDINGS = 4
 SMALL = 120  # the longest definition, and the most terms, worth opening to look for a fact

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from symderive.calculus.recognise import recognise
 from symderive.language.formula import Formula
 from symderive.language.functions import Abs
-from symderive.language.indices import holds
 from symderive.language.model import Model
+from symderive.language.trees import holds
 
 _TIE = "Where the arguments of {} tie, the subgradient is the slope of the first, or 0 if either is a number."
 RULES = {

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from sympy import Expr, Mul, S
 
+from symderive.calculus.graph import Graph
 from symderive.calculus.names import Glossary
-from symderive.calculus.sweep import Graph
-from symderive.language.indices import Entry, Index, Sum, axes, mentions, moved, parts, rewrite, walk
+from symderive.language.indices import Entry, Index, Sum, axes, moved
 from symderive.language.model import Quantity
+from symderive.language.trees import mentions, parts, rewrite, walk
 
 
 @dataclass(frozen=True)

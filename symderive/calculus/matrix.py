@@ -12,22 +12,10 @@ from symderive.calculus.reading import Reading, chain, factor_order
 from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula, apply
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Index,
-    Leaf,
-    Operator,
-    Size,
-    Subscript,
-    Sum,
-    free,
-    holds,
-    leaves,
-    rename,
-)
+from symderive.language.indices import Delta, Entry, Index, Leaf, Operator, Size, Subscript, Sum, free, leaves, rename
 from symderive.language.model import Shape
 from symderive.language.operators import ArgMax, Inverse, LogDet, Max, Softmax
+from symderive.language.trees import holds
 
 Axes = tuple[Subscript, ...]
 

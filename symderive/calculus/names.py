@@ -8,19 +8,9 @@ from itertools import pairwise, permutations
 from sympy import Expr, Mul
 
 from symderive.calculus.normal import content, powers
-from symderive.language.indices import (
-    Entry,
-    Index,
-    Leaf,
-    Operator,
-    fingerprint,
-    free,
-    memoised,
-    mentions,
-    rename,
-    with_parts,
-)
+from symderive.language.indices import Entry, Index, Leaf, Operator, fingerprint, free, memoised, rename
 from symderive.language.model import Quantity
+from symderive.language.trees import mentions, with_parts
 
 
 @memoised

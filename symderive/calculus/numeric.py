@@ -10,7 +10,7 @@ from typing import Any
 import mpmath
 from sympy import Expr
 
-from symderive.calculus.sweep import Graph
+from symderive.calculus.graph import Graph
 from symderive.errors import ModelError
 from symderive.language.functions import Comparison, Function, LogGamma, Polygamma, Where
 from symderive.language.indices import Delta, Entry, Index, Leaf, Operator, Size, Sum, axes, free

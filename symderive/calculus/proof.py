@@ -16,25 +16,9 @@ from sympy import Add, Expr, Mul, S, exp, log
 from symderive.calculus.facts import Facts
 from symderive.calculus.normal import breadth, content, expand, is_natural, powers, product
 from symderive.language.functions import Comparison, Cosh, Greater, Sigmoid, Softplus, Where
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Index,
-    Leaf,
-    Size,
-    Sum,
-    entry_of,
-    free,
-    fresh,
-    length,
-    memoised,
-    mentions,
-    rename,
-    rewrite,
-    substitute,
-    with_parts,
-)
+from symderive.language.indices import Delta, Entry, Index, Leaf, Size, Sum, entry_of, free, fresh, memoised, rename
 from symderive.language.operators import Softmax, SumOfOthers, spell_out
+from symderive.language.trees import length, mentions, rewrite, substitute, with_parts
 
 MAX_TERMS = 400
 MAX_LENGTH = 1500

@@ -12,7 +12,8 @@ from symderive.calculus.normal import content, latest, powers
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import NAMES, Comparison, Polygamma
-from symderive.language.indices import Delta, Entry, Leaf, Operator, Size, fingerprint, free, length, mentions
+from symderive.language.indices import Delta, Entry, Leaf, Operator, Size, fingerprint, free
+from symderive.language.trees import length, mentions
 
 ROLES = ("adjoint", "param", "target", "defined", "input")  # the order of plain factors
 

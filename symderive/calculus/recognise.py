@@ -6,8 +6,9 @@ from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.normal import is_natural, powers, product
 from symderive.language.functions import Abs, Log1p, Maximum, Minimum, Relu, Sigmoid, Softplus
-from symderive.language.indices import Sum, fingerprint, free, rewrite, total
+from symderive.language.indices import Sum, fingerprint, free, total
 from symderive.language.operators import LogSumExp, Softmax, without_shift
+from symderive.language.trees import rewrite
 
 
 def recognise(expr: Expr) -> Expr:
@@ -123,13 +124,7 @@ def _softplus_from_pieces(expr: Expr) -> Expr:
         if isinstance(tail, Softplus) and isinstance(size := -tail.args[0], Abs):
             for u in (size.args[0], -size.args[0]):
                 zero = S.Zero
-                for ramp in (
-                    Relu(u),
-                    Maximum(u, zero),
-                    Maximum(zero, u),
-                    -Minimum(-u, zero),
-                    -Minimum(zero, -u),
-                ):
+                for ramp in (Relu(u), Maximum(u, zero), Maximum(zero, u), -Minimum(-u, zero), -Minimum(zero, -u)):
                     if weight * ramp in expr.args:
                         return expr + weight * (Softplus(u) - ramp - tail)
     return expr

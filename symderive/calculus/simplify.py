@@ -12,9 +12,9 @@ from symderive.calculus.facts import Fact, Facts
 from symderive.calculus.names import Names
 from symderive.calculus.normal import breadth, expand, tidy
 from symderive.language.functions import Sigmoid
-from symderive.language.indices import holds, length, rewrite, walk
 from symderive.language.lowering import constant_value
 from symderive.language.model import Quantity
+from symderive.language.trees import holds, length, rewrite, walk
 
 MAX_TERMS = 64
 MAX_LENGTH = 600

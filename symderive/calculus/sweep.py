@@ -13,61 +13,17 @@ from dataclasses import dataclass
 from sympy import Add, Expr, Mul, S
 
 from symderive.calculus.chain import outside_axes, pull_back, push_forward
+from symderive.calculus.graph import Graph, downstream, upstream
 from symderive.calculus.simplify import Simplified, Simplifier
 from symderive.errors import ModelError
-from symderive.language.indices import (
-    EXAMPLES,
-    Delta,
-    Entry,
-    Index,
-    Leaf,
-    axes,
-    entry_of,
-    length,
-    memoised,
-    mentions,
-    nesting,
-    parts,
-    substitute,
-)
+from symderive.language.indices import EXAMPLES, Delta, Entry, Index, Leaf, axes, entry_of, memoised
 from symderive.language.model import Quantity
-
-Graph = Mapping[Quantity, Expr]
+from symderive.language.trees import length, mentions, parts, substitute
 
 MAX_WRITTEN_IN = 150  # the length of the longest gradient that is tried inside another
 MAX_SPAN = 6  # how many gradients are tried at once, through one another
 MIN_GAIN = 0.15
-MAX_UNFOLDED = 1000
-MAX_NESTING = 40
 MAX_LENGTH = 20_000
-
-
-def upstream(graph: Graph, *ends: Quantity) -> set[Quantity]:
-    """The ends, and every quantity that they are computed from."""
-    found = set(ends)
-    for quantity in reversed(list(graph)):
-        if quantity in found:
-            found |= mentions(graph[quantity])
-    return found
-
-
-def downstream(graph: Graph, starts: Iterable[Quantity]) -> set[Quantity]:
-    """The starts, and every quantity that is computed from them."""
-    found = set(starts)
-    for quantity, expr in graph.items():
-        if not found.isdisjoint(mentions(expr)):
-            found.add(quantity)
-    return found
-
-
-def unfolded(expr: Expr, graph: Graph, keeping: Collection[Quantity] = ()) -> Expr | None:
-    """`expr` with every definition written in but those kept, unless that is very long."""
-    for quantity in reversed(list(graph)):
-        if quantity not in keeping:
-            expr = substitute(expr, {quantity: graph[quantity]})
-        if length(expr) > MAX_UNFOLDED or nesting(expr) > MAX_NESTING:
-            return None
-    return expr
 
 
 @dataclass(frozen=True)
@@ -103,10 +59,7 @@ class Sweep:
         self.gradients: dict[Quantity, Gradient] = {}
         active = (downstream(graph, sources) & upstream(graph, loss)) | set(sources)
         shares: dict[Quantity, dict[Quantity, Expr]] = defaultdict(dict)
-        for quantity in [
-            *(q for q in reversed(list(graph)) if q in active),
-            *(q for q in sources if q not in graph),
-        ]:
+        for quantity in [*(q for q in reversed(list(graph)) if q in active), *(q for q in sources if q not in graph)]:
             if quantity != loss:
                 self._gather(quantity, shares[quantity], cancel=quantity in graph or not for_code)
             if quantity in graph:

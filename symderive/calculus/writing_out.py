@@ -6,8 +6,9 @@ from collections.abc import Mapping
 
 from sympy import Add, Expr, Integer
 
-from symderive.language.indices import Operator, Size, Sum, with_parts
+from symderive.language.indices import Operator, Size, Sum
 from symderive.language.operators import LogSumExp, Softmax
+from symderive.language.trees import with_parts
 
 
 def write_out(expr: Expr, sizes: Mapping[str, int]) -> Expr:

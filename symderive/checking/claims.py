@@ -23,10 +23,11 @@ from symderive.checking.trials import Hunt, Trial
 from symderive.errors import ModelError
 from symderive.language.expressions import Scope, refuse, suggestion
 from symderive.language.formula import Formula, FormulaError, describe
-from symderive.language.indices import Entry, axes, mentions
+from symderive.language.indices import Entry, axes
 from symderive.language.lowering import lower
 from symderive.language.model import Model, Quantity
 from symderive.language.parser import located, syntax_tree
+from symderive.language.trees import mentions
 from symderive.story.backward import final
 from symderive.story.page import Work
 
@@ -119,6 +120,13 @@ def _judge(claim: Claim, work: Work, sweep: Sweep, rng: np.random.Generator) -> 
             )
         trials = declared
         limits.append(f"It holds for {_settings(sizes)}, as the model has it, but not at other sizes.")
+    # In a derivation a constant is a symbol, so a claim must hold for values near its own, unless it was set.
+    for constant in [constant for constant in model.having("const") if constant.name not in model.settings]:
+        nearby = constant.value * 0.875 if constant.value else 0.125
+        if failures := _with_constant(hunt, trials, constant, nearby):
+            slip = f"It holds for {_settings({constant.name: constant.value or 0})}, but not in general."
+            example = _counterexample(failures, model, _names(formula))
+            return replace(wrong, diagnosis=f"{slip} Write {constant.name} for its value.", counterexample=example)
     limits += _limits(hunt, trials)
     right = replace(wrong, verdict="right", diagnosis=" ".join(limits) or None)
     if not limits and proves(lower(formula), Entry(quantity.adjoint), sweep.simplify.facts):
@@ -131,17 +139,21 @@ def _trials(hunt: Hunt, sizes: Mapping[str, int] | None = None) -> list[Trial]:
     return trials if any(trial.fails for trial in trials) else [*trials, *hunt.at_thresholds(trials)]
 
 
+def _with_constant(hunt: Hunt, trials: Sequence[Trial], constant: Quantity, value: float) -> list[Trial]:
+    """The trials that fail when the constant has another value."""
+    declared = {name: n for name, n in hunt.model.sizes.items() if name in hunt.model.size_names}
+    others = hunt.ordinary({**trials[0].example.sizes, **declared}, {constant: np.asarray(value)})
+    return [trial for trial in islice(others, 5) if trial.fails]
+
+
 def _limits(hunt: Hunt, trials: Sequence[Trial]) -> Iterator[str]:
     """What a claim that passed every trial still leaves open."""
     if hunt.uncrossed:
         yield "One of its branches was never reached, so that branch is not checked."
-    sizes = dict(trials[0].example.sizes) | {
-        name: n for name, n in hunt.model.sizes.items() if name in hunt.model.size_names
-    }
     for constant in hunt.model.having("const"):
         value = constant.value or 0
         for other in (value + 1.5, value / 2, value + 0.25, 100 * value, -value):
-            if any(trial.fails for trial in islice(hunt.ordinary(sizes, {constant: np.asarray(other)}), 5)):
+            if _with_constant(hunt, trials, constant, other):
                 here, there = (_settings({constant.name: each}) for each in (value, other))
                 yield f"It holds for {here}, as the model has it, but not in general: it is wrong for {there}."
                 break

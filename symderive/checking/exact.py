@@ -11,8 +11,8 @@ import mpmath
 import numpy as np
 from sympy import Add, Expr, erf, exp, log, tanh
 
+from symderive.calculus.graph import Graph, downstream
 from symderive.calculus.numeric import Number, Place, Point
-from symderive.calculus.sweep import Graph, downstream
 from symderive.checking.points import Values, shape_of
 from symderive.checking.problem import Vector
 from symderive.language.functions import Function, LogGamma, Polygamma, Where

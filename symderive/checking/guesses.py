@@ -11,29 +11,18 @@ from itertools import chain, product
 from sympy import Add, Expr, Mul, S
 
 from symderive.calculus.chain import derivative, outside_axes, pull_back
+from symderive.calculus.graph import Graph, downstream, upstream
 from symderive.calculus.matrix import matrix_form
 from symderive.calculus.normal import breadth, expand
-from symderive.calculus.sweep import Graph, downstream, upstream
 from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import COMPARISONS
-from symderive.language.indices import (
-    Entry,
-    Index,
-    Operator,
-    Size,
-    axes,
-    free,
-    holds,
-    mentions,
-    rename,
-    substitute,
-    walk,
-)
+from symderive.language.indices import Entry, Index, Operator, Size, axes, free, rename
 from symderive.language.lowering import lower
 from symderive.language.model import Model, Quantity, Shape
 from symderive.language.operators import Softmax
+from symderive.language.trees import holds, mentions, substitute, walk
 
 _MOST_TERMS = 12
 _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "sum": "mean", "mean": "sum"}

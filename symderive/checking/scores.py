@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symderive.calculus.batch import has_examples
-from symderive.calculus.sweep import upstream
+from symderive.calculus.graph import upstream
 from symderive.checking.blackbox import check_gradient
 from symderive.checking.exact import Example, Slopes, Undefined
 from symderive.checking.findings import Check
@@ -21,8 +21,8 @@ from symderive.checking.problem import Vector
 from symderive.checking.report import ParamReport
 from symderive.codegen.kernel import Kernel
 from symderive.codegen.stable import stabilise
-from symderive.language.indices import mentions
 from symderive.language.model import Quantity
+from symderive.language.trees import mentions
 
 EXTREMES = (0, 17, -17, 40, -40, 800, -800)
 """1 + e⁻ᶻ rounds to 1 from 17 in float32 and from 37 in float64, and eᶻ overflows from 710."""

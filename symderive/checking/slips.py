@@ -10,14 +10,15 @@ from itertools import chain, islice, product
 import numpy as np
 from sympy import Expr
 
-from symderive.calculus.sweep import upstream
+from symderive.calculus.graph import upstream
 from symderive.checking.exact import Example, Undefined
 from symderive.checking.guesses import Guess, Guesses
 from symderive.checking.problem import Vector
 from symderive.checking.trials import Trial, differ
 from symderive.errors import ModelError
 from symderive.language.functions import Abs, Comparison, Equal, Greater, Piecewise
-from symderive.language.indices import Entry, Size, walk
+from symderive.language.indices import Entry, Size
+from symderive.language.trees import walk
 
 _MOST_GUESSES = 150  # of each kind
 _ENOUGH_TRIALS = 8  # of those that fail, and again of the others

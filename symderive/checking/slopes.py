@@ -101,13 +101,7 @@ class _Ladder:
 
 
 def measure_slopes(
-    line: Callable[[float], float],
-    value: float,
-    noise: Noise,
-    *,
-    first: float,
-    smallest: float,
-    largest: float,
+    line: Callable[[float], float], value: float, noise: Noise, *, first: float, smallest: float, largest: float
 ) -> tuple[Estimate, ...]:
     """The slope of `line` at 0, where it has `value`, from steps between `smallest` and `largest`.
 

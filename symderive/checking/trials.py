@@ -17,15 +17,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sympy import Expr
 
-from symderive.calculus.sweep import Graph, upstream
+from symderive.calculus.graph import Graph, upstream
 from symderive.checking.exact import Example, Undefined
 from symderive.checking.points import Values, count_entries, draw, small_sizes
 from symderive.checking.problem import Vector
 from symderive.errors import DerivationError
 from symderive.language.functions import Abs, Comparison, Piecewise
-from symderive.language.indices import Operator, free, mentions, parts, rename
+from symderive.language.indices import Operator, free, rename
 from symderive.language.lowering import constant_value
 from symderive.language.model import Model, Quantity
+from symderive.language.trees import mentions, parts
 
 _SCALES = (1, 1, 1, 2, 1, 0.05, 1, 8)
 _ORDINARY_TRIALS = 24

@@ -8,13 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symderive.cli.options import check_destinations, degrees, deliver, load_model, model_options, note
-from symderive.cli.table_options import column_names, table_options
+from symderive.cli.table_options import column_names, table_of, table_options
 
 if TYPE_CHECKING:
-    from symderive.training.signature import Signature
     from symderive.training.study import Plan
-    from symderive.training.tables.selection import Request
-    from symderive.training.tables.table import Table
 
 OPTIMIZERS = ["auto", "gd", "adam", "newton", "lbfgs", "exact"]
 
@@ -72,7 +69,7 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
         plot_format(plot)
     signature = signature_of(load_model(model, given["settings"], given["loss"]))
     plan = _plan(model, given)
-    table, request = _table(model, signature, data, plan.request, given)
+    table, request = table_of(model, signature, data, plan.request, given)
     with watching(len(plan)) as watcher:
         study = run_study(signature.model, table, replace(plan, request=request), watcher)
 
@@ -127,27 +124,3 @@ def _penalties(text: str) -> tuple[float, ...]:
         return tuple(sorted({float(item) for item in text.split(",")}))
     except ValueError:
         raise click.BadParameter(f"expected 0.01 or 0,0.01,1; found {text!r}", param_hint="--l2") from None
-
-
-def _table(
-    model: str, signature: Signature, data: str | None, request: Request, given: dict[str, Any]
-) -> tuple[Table, Request]:
-    """The user's table, or the built-in's example with its own target."""
-    from symderive.models import BUILTINS
-    from symderive.training.examples import example
-    from symderive.training.tables.reading import read_table
-    from symderive.training.tables.table import listing
-
-    if data is None:
-        if not (name := model in BUILTINS and BUILTINS[model].example):
-            raise click.UsageError(f"{model} has no example table. Give DATA and --target.")
-        table, target = example(name)
-        return table, replace(request, target=request.target or target)
-    as_text = request.categories + (request.target if signature.takes_labels(len(request.target)) else ())
-    table = read_table(data, encoding=given["encoding"], decimal=given["decimal"], as_text=as_text)
-    names = [column.name for column in table.columns]
-    if not request.target:
-        raise click.UsageError(f"Name the column to predict with --target. {table.origin} has {listing(names, 20)}.")
-    if len(given["target"]) == 1 and given["target"][0] in names:  # one name, even if it has a comma
-        return table, replace(request, target=given["target"])
-    return table, request

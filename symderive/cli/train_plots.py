@@ -166,11 +166,7 @@ def _against_truth(study: Study, axes: Axes) -> None:
         _scatter(axes, study, name, part.truth.y, study.fit.outputs(part.inputs))
     ends = axes.get_xlim()
     axes.plot(ends, ends, color="black", linewidth=1, scalex=False, scaley=False)
-    axes.set(
-        title="Predicted against true",
-        xlabel=_label(", ".join(study.fit.target.columns)),
-        ylabel="prediction",
-    )
+    axes.set(title="Predicted against true", xlabel=_label(", ".join(study.fit.target.columns)), ylabel="prediction")
     axes.legend()
 
 

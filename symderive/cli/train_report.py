@@ -86,10 +86,7 @@ def _coefficients(study: Study) -> Lines:
         outputs = [layer.weight.name] if weights.ndim == 1 else _entries(fit, layer.weight.shape[1 - layer.axis])
         weights = weights.reshape(len(names), len(outputs))
         if layer.bias:
-            names, weights = (
-                [f"{layer.bias.name} (bias)", *names],
-                np.vstack([rest.pop(layer.bias.name), weights]),
-            )
+            names, weights = ([f"{layer.bias.name} (bias)", *names], np.vstack([rest.pop(layer.bias.name), weights]))
         yield from _named_rows(names, outputs, weights)
     shapes = {param.name: param.shape for param in fit.model.params}
     for name, value in rest.items():

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symderive.cli.options import check_destinations, load_model, model_options, note
-from symderive.cli.table_options import column_names, table_options
-from symderive.cli.train import _table as table_of
+from symderive.cli.table_options import column_names, table_of, table_options
 
 if TYPE_CHECKING:
     from symderive.checking.report import Report, Verdict

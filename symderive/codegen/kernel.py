@@ -14,8 +14,9 @@ from sympy import Expr
 
 from symderive.calculus.batch import batched, has_examples, with_examples
 from symderive.calculus.chain import outside_axes
+from symderive.calculus.graph import downstream
 from symderive.calculus.structure import Structure
-from symderive.calculus.sweep import Sweep, downstream
+from symderive.calculus.sweep import Sweep
 from symderive.codegen.arguments import check_domain, checked
 from symderive.codegen.blocks import map_blocks
 from symderive.codegen.program import Mean, Program, Result, generate
@@ -150,11 +151,7 @@ class Kernel:
         hessian = replace(score, name=self.model.unused(f"dd_{score.name}"), shape=shape)
         at = axes(shape)
         old = (*axes(score.shape), *outside_axes(score)[: len(own)])
-        new = (
-            *at[: len(own)],
-            *at[len(at) - has_examples(score) :],
-            *at[0 if diagonal else len(own) :][: len(own)],
-        )
+        new = (*at[: len(own)], *at[len(at) - has_examples(score) :], *at[0 if diagonal else len(own) :][: len(own)])
         return hessian, self._sweep.simplify(moved(expr, old, new)).expr
 
     def _batched(self, quantity: Quantity) -> Quantity:

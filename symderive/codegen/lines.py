@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 
 from sympy import Expr, Pow, exp, log
 
+from symderive.calculus.graph import Graph
 from symderive.calculus.names import Glossary, pattern
-from symderive.calculus.sweep import Graph
 from symderive.codegen.logarithms import LogCosh, LogSoftmax, LogSoftplus, fixed_value
 from symderive.language.functions import (
     NAMES,
@@ -26,23 +26,10 @@ from symderive.language.functions import (
     Softplus,
     Where,
 )
-from symderive.language.indices import (
-    EXAMPLES,
-    Entry,
-    Index,
-    Operator,
-    Sum,
-    free,
-    length,
-    mentions,
-    moved,
-    rename,
-    rewrite,
-    total,
-    with_parts,
-)
+from symderive.language.indices import EXAMPLES, Entry, Index, Operator, Sum, free, moved, rename, total
 from symderive.language.model import Quantity
 from symderive.language.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
+from symderive.language.trees import length, mentions, rewrite, with_parts
 
 WORDS = {Sum: "sum", Comparison: "mask", Pow: "power"}
 LINEAR_BELOW = -37  # log softplus(u) = u to double precision

@@ -9,18 +9,7 @@ from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.calculus.normal import breadth, expand, powers, product
 from symderive.language.functions import Abs, Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Index,
-    Operator,
-    Size,
-    Sum,
-    fingerprint,
-    leaves,
-    memoised,
-    total,
-)
+from symderive.language.indices import Delta, Entry, Index, Operator, Size, Sum, fingerprint, leaves, memoised, total
 from symderive.language.lowering import constant_value
 from symderive.language.operators import LogSumExp, Softmax
 

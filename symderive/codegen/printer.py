@@ -14,20 +14,10 @@ from symderive.calculus.reading import Reading
 from symderive.language import formula as build
 from symderive.language.formula import ATOM, PRECEDENCE, Formula
 from symderive.language.functions import FUNCTIONS, Where
-from symderive.language.indices import (
-    EXAMPLES,
-    Delta,
-    Entry,
-    Index,
-    Leaf,
-    Operator,
-    Subscript,
-    Sum,
-    free,
-    walk,
-)
+from symderive.language.indices import EXAMPLES, Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
 from symderive.language.model import Quantity
 from symderive.language.operators import Inverse, LogDet, Max
+from symderive.language.trees import walk
 
 LONG_LINE = 90
 

@@ -13,7 +13,7 @@ import numpy as np
 import sympy
 
 from symderive.calculus.batch import has_examples
-from symderive.calculus.sweep import Graph, upstream
+from symderive.calculus.graph import Graph, upstream
 from symderive.codegen import runtime
 from symderive.codegen.lines import straight_line
 from symderive.codegen.printer import Array, NumPyPrinter

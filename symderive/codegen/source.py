@@ -26,12 +26,7 @@ def module(model: Model, docstring: str, programs: Sequence[Program], functions:
     spellings = {(name, spelling) for program in programs for name, spelling in program.globals.items()}
     used = {name for name, _ in spellings}
     lines = ("".join(c if c.isprintable() else " " for c in line) for line in model.source.strip().split("\n"))
-    imports = [
-        "from typing import Any",
-        "",
-        "import numpy as np",
-        "from numpy.typing import ArrayLike, NDArray",
-    ]
+    imports = ["from typing import Any", "", "import numpy as np", "from numpy.typing import ArrayLike, NDArray"]
     imports += ["from scipy import special"] * ("special" in used)
     head = [
         _quoted(docstring),

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from sympy import Add, Expr, Mul, S, exp, log
 
+from symderive.calculus.graph import Graph
 from symderive.calculus.names import Names
 from symderive.calculus.normal import is_natural, powers, product
 from symderive.calculus.recognise import recognise
-from symderive.calculus.sweep import Graph
 from symderive.codegen.logarithms import (
     SATURATING,
     LogSoftmax,
@@ -35,22 +35,10 @@ from symderive.language.functions import (
     Softplus,
     Where,
 )
-from symderive.language.indices import (
-    Entry,
-    Operator,
-    Sum,
-    free,
-    holds,
-    length,
-    mentions,
-    nesting,
-    parts,
-    rewrite,
-    substitute,
-    with_parts,
-)
+from symderive.language.indices import Entry, Operator, Sum, free
 from symderive.language.model import Quantity
 from symderive.language.operators import LogSumExp, Max, Softmax
+from symderive.language.trees import holds, length, mentions, nesting, parts, rewrite, substitute, with_parts
 
 GROWING = (exp, Cosh, Sinh, Expm1)
 MAX_OPENED, MAX_NESTING = 80, 10  # of the largest definition that a rewrite looks into

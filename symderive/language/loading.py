@@ -6,6 +6,7 @@ import ast
 import os
 import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def parse(text: str, *, origin: str = "<model>", settings: Settings | None = Non
         raise ModelError(f"settings must map names to values, as {{'gamma': 1}} does, and not be {settings!r}")
     for name, value in (settings or {}).items():
         text = _with_setting(text, origin, name, value)
-    return _read_model(text, origin)
+    return replace(_read_model(text, origin), settings=tuple(settings)) if settings else _read_model(text, origin)
 
 
 def _text_of(path: Path) -> str:

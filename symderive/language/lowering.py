@@ -10,17 +10,7 @@ from sympy import Expr, Mul
 
 from symderive.language.formula import REDUCTIONS, Formula, FormulaError
 from symderive.language.functions import COMPARISONS, FUNCTIONS, Abs
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Index,
-    Size,
-    Subscript,
-    axes,
-    fresh_axes,
-    leaves,
-    total,
-)
+from symderive.language.indices import Delta, Entry, Index, Size, Subscript, axes, fresh_axes, leaves, total
 from symderive.language.operators import Inverse, LogDet, LogSumExp, Max, Softmax
 
 MAX_EXPONENT = 1000

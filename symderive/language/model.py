@@ -63,7 +63,7 @@ class Quantity:
     @cached_property
     def key(self) -> str:
         """Text that tells this quantity from every other, and sorts in the model's order."""
-        detail = self.domain.name if self.domain else self.value
+        detail = self.of.key if self.of else self.domain.name if self.domain else self.value
         return f"{self.order:04}{self.name}:{self.role}:{detail}:{','.join(self.shape)}"
 
 
@@ -85,6 +85,7 @@ class Model:
     definitions: Mapping[Quantity, Definition] = field(compare=False)
     size_names: tuple[str, ...] = field(compare=False)
     sizes: Mapping[str, int] = field(compare=False)  # defaults, and literal sizes
+    settings: tuple[str, ...] = field(default=(), compare=False)  # the names that were set when it was loaded
 
     def having(self, role: Role) -> tuple[Quantity, ...]:
         return tuple(quantity for quantity in self.quantities.values() if quantity.role == role)

@@ -59,8 +59,8 @@ def syntax_tree(text: str) -> ast.Module:
         message = error.msg
         if re.search(r"\blambda\b", written.partition("#")[0]):
             message = "'lambda' is a Python keyword; write lambda_, which prints as λ"
-        start = len(written[:column].encode())
-        raise FormulaError(message, (line, start, start + 1)) from None
+        start, end = (len(written[:place].encode()) for place in (column, column + 1))
+        raise FormulaError(message, (line, start, end)) from None
     except (RecursionError, MemoryError):
         raise FormulaError(f"an expression is nested beyond the limit of {MAX_NESTING}") from None
     except ValueError as error:

@@ -35,24 +35,9 @@ th, td { padding: .4em .6em; text-align: left; white-space: nowrap }
 def page(document: Document) -> str:
     typesetter = WebTypesetter(document.notation, WIDTH * 0.7)
     title = escape(document.title)
-    head = [
-        '<meta charset="utf-8">',
-        '<meta name="viewport" content="width=device-width">',
-        f"<title>{title}</title>",
-    ]
-    body = [
-        f"<h1>{title}</h1>",
-        *(line for section in document.sections for line in _section(section, typesetter)),
-    ]
-    parts = [
-        "<!doctype html>",
-        '<html lang="en">',
-        "<head>",
-        *head,
-        f"<style>{STYLE}</style>",
-        "</head>",
-        "<body>",
-    ]
+    head = ['<meta charset="utf-8">', '<meta name="viewport" content="width=device-width">', f"<title>{title}</title>"]
+    body = [f"<h1>{title}</h1>", *(line for section in document.sections for line in _section(section, typesetter))]
+    parts = ["<!doctype html>", '<html lang="en">', "<head>", *head, f"<style>{STYLE}</style>", "</head>", "<body>"]
     return "\n".join([*parts, *body, "</body>", "</html>", ""])
 
 

@@ -95,10 +95,7 @@ def _is_boxed(line: Line) -> bool:
 def _aligned(line: Line, left: float, continues: bool) -> str:
     first, *rest = map(neat, line.rows(WIDTH, left))
     newline = r" \displaybreak[0]" * (len(rest) > ROWS_TOGETHER) + " \\\\\n"
-    rows = [
-        f"  {'' if continues else neat(line.left.text) + ' '}&{first}",
-        *(rf"  &\quad {{}}{row}" for row in rest),
-    ]
+    rows = [f"  {'' if continues else neat(line.left.text) + ' '}&{first}", *(rf"  &\quad {{}}{row}" for row in rest)]
     return f"{newline.join(rows)} {_tag(line)}"
 
 

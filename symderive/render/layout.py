@@ -9,11 +9,7 @@ from symderive.render.boxes import EMPTY, Binds, Box, lines, row
 from symderive.render.typesetter import Typesetter
 from symderive.story.records import Check, Prose, Step
 
-STATUS: dict[Check, str] = {
-    "definition": "definition",
-    "proved": "proved",
-    "numeric": "confirmed numerically",
-}
+STATUS: dict[Check, str] = {"definition": "definition", "proved": "proved", "numeric": "confirmed numerically"}
 
 
 class Line(NamedTuple):

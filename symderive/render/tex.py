@@ -148,10 +148,7 @@ class TexTypesetter(Typesetter):
         first, last = boxes[0], boxes[-1]
         if op == "/":
             return Box(
-                rf"\frac{{{first.text}}}{{{last.text}}}",
-                max(first.width, last.width) + 0.3,
-                Binds.PRODUCT,
-                True,
+                rf"\frac{{{first.text}}}{{{last.text}}}", max(first.width, last.width) + 0.3, Binds.PRODUCT, True
             )
         if op == "sqrt":
             return Box(rf"\sqrt{{{first.text}}}", first.width + 1.1, Binds.POWER, first.tall)

@@ -93,11 +93,7 @@ def _blocks(document: Document, width: int) -> Iterator[RenderableType]:
 
     yield Text(document.title, "bold")
     for section in document.sections:
-        yield from [
-            Text(),
-            Text(section.title, "bold cyan"),
-            Text("─" * min(cell_len(section.title), width), "cyan"),
-        ]
+        yield from [Text(), Text(section.title, "bold cyan"), Text("─" * min(cell_len(section.title), width), "cyan")]
         if section.text:
             yield from [prose(section.text), Text()]
         if section.table:

@@ -14,14 +14,7 @@ from symderive.story.names import LETTERED, Notation, Spelled
 from symderive.story.records import relation, words
 
 SIGNS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
-WORDED = {
-    "maximum": "max",
-    "minimum": "min",
-    "logdet": "log det",
-    "trace": "tr",
-    "lgamma": "log Γ",
-    "relu": "ReLU",
-}
+WORDED = {"maximum": "max", "minimum": "min", "logdet": "log det", "trace": "tr", "lgamma": "log Γ", "relu": "ReLU"}
 
 Factor = tuple[Formula, bool]  # an operand of a matrix product, and whether it is transposed
 
@@ -178,8 +171,7 @@ class Typesetter(ABC):
                 return self.set(plain[op == "expm1"])
             case "polygamma", (order, operand):
                 return around(
-                    self.raised(self.symbol(Spelled("ψ")), self.fenced(self.set(order))),
-                    self._listed([operand]),
+                    self.raised(self.symbol(Spelled("ψ")), self.fenced(self.set(order))), self._listed([operand])
                 )
         if op in REDUCTIONS and len(formula.value) < len(args[0].shape):
             op = f"{'row' if formula.value == (1,) else 'col'}{op}"

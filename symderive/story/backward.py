@@ -10,24 +10,15 @@ from sympy import Expr, Mul
 
 from symderive.calculus.chain import derivative, outside_axes
 from symderive.calculus.facts import Fact
+from symderive.calculus.graph import downstream
 from symderive.calculus.kinks import operations
 from symderive.calculus.matrix import matrix_form
-from symderive.calculus.sweep import Gradient, downstream
+from symderive.calculus.sweep import Gradient
 from symderive.language import formula as build
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Sum,
-    axes,
-    entry_of,
-    holds,
-    length,
-    mentions,
-    substitute,
-    walk,
-)
+from symderive.language.indices import Delta, Entry, Sum, axes, entry_of
 from symderive.language.model import Quantity
 from symderive.language.operators import spell_out
+from symderive.language.trees import holds, length, mentions, substitute, walk
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, listed, prose, relation
 

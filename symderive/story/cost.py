@@ -9,24 +9,14 @@ from sympy import Add, Expr, S
 
 from symderive.calculus.batch import batched, of_example
 from symderive.calculus.chain import derivative, outside_axes
+from symderive.calculus.graph import downstream
 from symderive.calculus.normal import expand
 from symderive.calculus.proof import proves_positive
-from symderive.calculus.sweep import downstream
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Index,
-    Size,
-    axes,
-    mentions,
-    moved,
-    rename,
-    substitute,
-    total,
-)
+from symderive.language.indices import Delta, Entry, Index, Size, axes, moved, rename, total
 from symderive.language.model import Quantity
+from symderive.language.trees import mentions, substitute
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation
@@ -82,8 +72,7 @@ def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
     params = Formula("list", tuple(map(build.name, model.params)), value="{}")
     problem = Formula("over", (cost,), value=("min", theta))
     page.define(
-        prose("It is minimised over all the parameters."),
-        Formula("beside", (problem, relation(theta, "=", params))),
+        prose("It is minimised over all the parameters."), Formula("beside", (problem, relation(theta, "=", params)))
     )
     if not work.structure.linear:
         return page.section()
@@ -93,9 +82,7 @@ def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
     x = batch.stacked(model.inputs[0])
     shape = relation(size, "×", build.size(x.shape[1]))
     page.text += prose(
-        " Stack the examples as rows: the inputs make the design matrix {}, of shape {}.",
-        build.name(x),
-        shape,
+        " Stack the examples as rows: the inputs make the design matrix {}, of shape {}.", build.name(x), shape
     )
     for param in model.params:
         at = outside_axes(param)

@@ -13,9 +13,10 @@ from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import PARTIAL, Log1p
-from symderive.language.indices import Delta, Entry, axes, free, fresh_axes, holds, mentions, total, walk
+from symderive.language.indices import Delta, Entry, axes, free, fresh_axes, total
 from symderive.language.model import Quantity
 from symderive.language.operators import Inverse, LogDet, Softmax, spell_out
+from symderive.language.trees import holds, mentions, walk
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose
 
@@ -85,10 +86,7 @@ def _form_is_positive(page: Page, work: Work, score: Quantity, hessian: Expr) ->
                 page.show(square),
             )
             page.ascend(
-                prose("So the Hessian is positive semidefinite."),
-                page.show(0),
-                Shown(left.formula, square),
-                sign="≤",
+                prose("So the Hessian is positive semidefinite."), page.show(0), Shown(left.formula, square), sign="≤"
             )
             return True
     return False

@@ -13,8 +13,9 @@ from symderive.calculus.writing_out import write_out
 from symderive.errors import DerivationError, ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import Entry, Operator, entry_of, length, parts
+from symderive.language.indices import Entry, Operator, entry_of
 from symderive.language.model import Model, Quantity
+from symderive.language.trees import length, parts
 from symderive.story.backward import final
 from symderive.story.page import Page, Work
 from symderive.story.records import Check, Prose, Section, Step, listed, prose, relation
@@ -84,12 +85,7 @@ def written_out(work: Work, sizes: Mapping[str, int]) -> Iterator[Section]:
     for adjoint, expr in gradients.items():
         assert adjoint.of is not None
         _write(
-            page,
-            adjoint,
-            expr,
-            sizes,
-            prose("With respect to {}:", build.name(adjoint.of)),
-            work.checks[adjoint.of],
+            page, adjoint, expr, sizes, prose("With respect to {}:", build.name(adjoint.of)), work.checks[adjoint.of]
         )
     yield page.section()
 
@@ -107,11 +103,7 @@ def _write(page: Page, quantity: Quantity, expr: Expr, sizes: Mapping[str, int],
     if quantity.shape and quantity.role != "defined" and _fits(quantity, values, sizes):
         columns = sizes[quantity.shape[1]] if len(quantity.shape) == 2 else 1
         page.steps.append(
-            Step(
-                relation(build.name(quantity), "=", Formula("matrix", tuple(shown), value=columns)),
-                reason,
-                check,
-            )
+            Step(relation(build.name(quantity), "=", Formula("matrix", tuple(shown), value=columns)), reason, check)
         )
     else:
         page.steps += [

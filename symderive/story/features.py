@@ -12,7 +12,8 @@ from symderive.calculus.sweep import Sweep
 from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import Entry, axes, entry_of, fresh_axes, mentions, moved, substitute
+from symderive.language.indices import Entry, axes, entry_of, fresh_axes, moved
+from symderive.language.trees import mentions, substitute
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose, relation, words

@@ -13,11 +13,7 @@ _LOWER = (
 )
 _UPPER = "Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
 LETTERS = dict(zip(f"{_LOWER} {_UPPER} ell".split(), "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩℓ", strict=True))
-ACCENTS = {
-    "hat": "\N{COMBINING CIRCUMFLEX ACCENT}",
-    "bar": "\N{COMBINING MACRON}",
-    "tilde": "\N{COMBINING TILDE}",
-}
+ACCENTS = {"hat": "\N{COMBINING CIRCUMFLEX ACCENT}", "bar": "\N{COMBINING MACRON}", "tilde": "\N{COMBINING TILDE}"}
 
 LETTERED = {"sigmoid": "σ", "digamma": "ψ"}  # functions
 

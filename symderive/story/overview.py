@@ -34,10 +34,7 @@ def overview(models: Sequence[Model], network: Model) -> Document:
         replace(error, reason=prose("The error at the last layer's score.")),
         *(replace(step, reason=prose("The gradients of the parameters.")) for step in gradients),
     )
-    sections = (
-        Section("One pattern", text, steps, table),
-        Section("The bridge to a network", text_of_bridge, bridge),
-    )
+    sections = (Section("One pattern", text, steps, table), Section("The bridge to a network", text_of_bridge, bridge))
     return Document("Single-layer models at a glance", sections, {}, deep.notation)
 
 

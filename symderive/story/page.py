@@ -10,17 +10,19 @@ from sympy import Expr, sympify
 
 from symderive.calculus.entrywise import EntryReading, Letters
 from symderive.calculus.facts import Fact, Facts
+from symderive.calculus.graph import Graph, downstream, unfolded
 from symderive.calculus.matrix import matrix_form
 from symderive.calculus.numeric import agree
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.structure import Structure
-from symderive.calculus.sweep import Graph, Sweep, downstream, unfolded
+from symderive.calculus.sweep import Sweep
 from symderive.errors import DerivationError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import Entry, Index, Subscript, free, length, mentions, total
+from symderive.language.indices import Entry, Index, Subscript, free, total
 from symderive.language.lowering import ARITHMETIC, lower
 from symderive.language.model import Model, Quantity, Role, Shape
+from symderive.language.trees import length, mentions
 from symderive.story.names import Notation, spelled
 from symderive.story.records import Check, Prose, Section, Step, relation
 

@@ -12,8 +12,9 @@ from symderive.calculus.proof import proves, proves_positive
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import Greater, Sigmoid, Where
-from symderive.language.indices import Entry, holds
+from symderive.language.indices import Entry
 from symderive.language.model import Quantity
+from symderive.language.trees import holds
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation, words
 
@@ -46,12 +47,7 @@ def _sigmoid(work: Work, output: Quantity | None) -> Section:
     argument = show(z).formula
     if output:
         step = Where(Greater(z, 0), 1, 0)
-        cases = (
-            build.number(1),
-            relation(argument, ">", build.number(0)),
-            build.number(0),
-            words("otherwise"),
-        )
+        cases = (build.number(1), relation(argument, ">", build.number(0)), build.number(0), words("otherwise"))
         page.define(prose("A hard threshold."), relation(call("step", argument), "=", Formula("cases", cases)))
         reason = prose("It is flat almost everywhere, so it gives gradient descent no direction.")
         away = relation(argument, "≠", build.number(0))
@@ -94,8 +90,7 @@ def _loss(work: Work, loss: Expr, yhat: Entry, y: Entry) -> Iterator[Section]:
     if is_cross_entropy:
         probability = call(work.model.unused("P", "Pr"), show(y).formula)
         page.define(
-            prose("The Bernoulli likelihood of the label."),
-            relation(probability, "=", show(likelihood).formula),
+            prose("The Bernoulli likelihood of the label."), relation(probability, "=", show(likelihood).formula)
         )
         surprise = Shown(build.apply("neg", build.apply("log", probability)), -log(likelihood))
         page.equate(prose("The loss is its negative logarithm."), surprise, show(loss), left)

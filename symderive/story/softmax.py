@@ -11,20 +11,10 @@ from symderive.calculus.chain import derivative, outside_axes
 from symderive.calculus.facts import Fact
 from symderive.language import formula as build
 from symderive.language.formula import Formula
-from symderive.language.indices import (
-    Delta,
-    Entry,
-    Index,
-    Operator,
-    holds,
-    leaves,
-    rename,
-    substitute,
-    total,
-    walk,
-)
+from symderive.language.indices import Delta, Entry, Index, Operator, leaves, rename, total
 from symderive.language.model import Quantity
 from symderive.language.operators import Max, Softmax, spell_out
+from symderive.language.trees import holds, substitute, walk
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, prose, relation
 
@@ -67,9 +57,7 @@ def find(work: Work) -> Use | None:
     for part in (part for expr in reversed(graph.values()) for part in walk(expr) if isinstance(part, Softmax)):
         shape = (part.bound[0].size,)
         return Use(
-            work,
-            work.symbol("p", "s", shape=shape, order=5001),
-            work.symbol("u", "v", shape=shape, role="input"),
+            work, work.symbol("p", "s", shape=shape, order=5001), work.symbol("u", "v", shape=shape, role="input")
         )
     return None
 
@@ -124,9 +112,7 @@ def _shift_invariance(use: Use) -> Section:
     show, k, logits, c = page.show, use.index, Entry(use.logits), Entry(constant)
     shifted = Softmax(logits + c, (k,), (k,))
     page.equate(
-        prose("Add one number {} to every score.", build.name(constant)),
-        show(shifted),
-        show(shifted.meaning()),
+        prose("Add one number {} to every score.", build.name(constant)), show(shifted), show(shifted.meaning())
     )
     above, below = show(exp(logits)), show(total(exp(logits), k))
     page.then(prose("It comes out as a common factor."), show(exp(c)) * above / (show(exp(c)) * below))
@@ -134,10 +120,7 @@ def _shift_invariance(use: Use) -> Section:
     largest = Max(logits, (k,))
     reason = prose("In particular, for {}:", relation(build.name(constant), "=", show(-largest).formula))
     page.equate(
-        reason,
-        page.array(use.softmax, (k,)),
-        page.array(Softmax(logits - largest, (k,), (k,)), (k,)),
-        result=True,
+        reason, page.array(use.softmax, (k,)), page.array(Softmax(logits - largest, (k,), (k,)), (k,)), result=True
     )
     return page.section()
 

@@ -10,9 +10,10 @@ from symderive.calculus.kinks import kinks, operations
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import Sigmoid
-from symderive.language.indices import Entry, axes, length
+from symderive.language.indices import Entry, axes
 from symderive.language.model import Model, Quantity
 from symderive.language.operators import Softmax
+from symderive.language.trees import length
 from symderive.story.page import Page, Shown, Work
 from symderive.story.records import Prose, Section, listed, prose, relation
 
@@ -65,10 +66,7 @@ def _declarations(model: Model) -> Prose:
         _sentence("input", [_membership(quantity) for quantity in model.inputs]),
         _sentence("target", [_membership(quantity) for quantity in model.targets]),
         *(
-            prose(
-                f"The entries of {{}} {'are one-hot, so they ' * bool(q.domain.values)}sum to 1. ",
-                build.name(q),
-            )
+            prose(f"The entries of {{}} {'are one-hot, so they ' * bool(q.domain.values)}sum to 1. ", build.name(q))
             for q in model.targets
             if q.domain and q.domain.sums_to_one and len(q.shape) == 1
         ),

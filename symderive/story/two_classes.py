@@ -5,12 +5,13 @@ from __future__ import annotations
 from sympy import Expr, exp
 
 from symderive.calculus.chain import partial as slope_of
+from symderive.calculus.graph import unfolded
 from symderive.calculus.recognise import recognise
-from symderive.calculus.sweep import unfolded
 from symderive.calculus.writing_out import write_out
 from symderive.language import formula as build
 from symderive.language.functions import Sigmoid
-from symderive.language.indices import Entry, Operator, holds, rename
+from symderive.language.indices import Entry, Operator, rename
+from symderive.language.trees import holds
 from symderive.story.page import Page, Shown, partial
 from symderive.story.records import Section, prose
 from symderive.story.softmax import Use

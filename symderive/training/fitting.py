@@ -146,11 +146,7 @@ def _basis(signature: Signature, training: Inputs, degree: int, options: Options
 
 
 def fit_features(
-    signature: Signature,
-    features: Features,
-    encoded: Encoded,
-    options: Options,
-    progress: Progress | None = None,
+    signature: Signature, features: Features, encoded: Encoded, options: Options, progress: Progress | None = None
 ) -> Fit:
     """Solve, and give the parameters both in the features' basis and in the data's own units."""
     textbook = options.method in FIRST_ORDER and not options.standardize

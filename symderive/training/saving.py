@@ -38,22 +38,9 @@ _SCHEMA = {
     "target": {"columns": [str], "classes": [(str, bool, float)], "spellings": [str]},
     "basis_params": dict,
     "params": dict,
-    "training": {
-        "objective": float,
-        "converged": bool,
-        "l2": float,
-        "optimizer": str,
-        "rows": int,
-        "notes": [str],
-    },
+    "training": {"objective": float, "converged": bool, "l2": float, "optimizer": str, "rows": int, "notes": [str]},
 }
-_KINDS = {
-    str: "text",
-    int: "a whole number",
-    float: "a finite number",
-    bool: "true or false",
-    dict: "an object",
-}
+_KINDS = {str: "text", int: "a whole number", float: "a finite number", bool: "true or false", dict: "an object"}
 
 
 def jsonable(values: Any) -> Any:
@@ -78,11 +65,7 @@ def dumps(fit: Fit) -> str:
                 for one in features.categories
             ],
         },
-        "target": {
-            "columns": fit.target.columns,
-            "classes": fit.target.classes,
-            "spellings": fit.target.spellings,
-        },
+        "target": {"columns": fit.target.columns, "classes": fit.target.classes, "spellings": fit.target.spellings},
         "basis_params": {name: jsonable(value) for name, value in fit.basis_params.items()},
         "params": {name: jsonable(value) for name, value in fit.params.items()},
         "training": {
@@ -130,10 +113,7 @@ def _require(condition: object, problem: str) -> None:
 
 def _check(value: Any, schema: Any, where: str) -> None:
     if isinstance(schema, dict):
-        _require(
-            isinstance(value, dict) and value.keys() == schema.keys(),
-            f"{where} must hold {', '.join(schema)}",
-        )
+        _require(isinstance(value, dict) and value.keys() == schema.keys(), f"{where} must hold {', '.join(schema)}")
         for key, part in schema.items():
             _check(value[key], part, repr(key))
     elif isinstance(schema, list):
@@ -142,10 +122,7 @@ def _check(value: Any, schema: Any, where: str) -> None:
             _check(entry, schema[0], f"each of {where}")
     else:
         kinds = schema if isinstance(schema, tuple) else (schema,)
-        _require(
-            any(_is(value, kind) for kind in kinds),
-            f"{where} must be {' or '.join(_KINDS[k] for k in kinds)}",
-        )
+        _require(any(_is(value, kind) for kind in kinds), f"{where} must be {' or '.join(_KINDS[k] for k in kinds)}")
 
 
 def _is(value: Any, kind: type) -> bool:

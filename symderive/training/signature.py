@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symderive.calculus.sweep import downstream
+from symderive.calculus.graph import downstream
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DataError, ModelError
 from symderive.language.model import Domain, Model, Quantity

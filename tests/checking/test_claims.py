@@ -103,9 +103,8 @@ def test_a_wrong_shape_is_wrong_with_both_shapes(claim, shape, slip):
 @pytest.mark.parametrize(
     ("model", "claim", "limit"),
     [
-        ("distillation", "d_z = (yhat - y) / 2", "holds for T = 2"),
+        (symderive.load("distillation", settings={"T": 2}), "d_z = (yhat - y) / 2", "holds for T = 2"),
         ("distillation", "d_z = (yhat - y) / abs(T)", "wrong for T = -2"),
-        ("huber", "d_z = where(abs(r) <= delta, r, sign(r))", "holds for delta = 1"),
         (symderive.load("label_smoothing", settings={"K": 3}), "d_z = yhat - y + epsilon * (y - 1/3)", "for K = 3"),
         ("logistic", "d_z = where(yhat > 2, 0, yhat - y)", "never reached"),
     ],
@@ -113,6 +112,19 @@ def test_a_wrong_shape_is_wrong_with_both_shapes(claim, shape, slip):
 def test_a_claim_that_holds_only_as_the_model_stands_is_never_proved(model, claim, limit):
     report = judged(model, claim)
     assert (report.verdict, report.check) == ("right", "numeric")
+    assert limit in report.diagnosis
+
+
+@pytest.mark.parametrize(
+    ("model", "claim", "limit"),
+    [
+        ("distillation", "d_z = (yhat - y) / 2", "holds for T = 2"),
+        ("huber", "d_z = where(abs(r) <= delta, r, sign(r))", "holds for delta = 1"),
+    ],
+)
+def test_a_claim_with_a_number_in_place_of_a_constant_is_wrong(model, claim, limit):
+    report = judged(model, claim)
+    assert report.verdict == "wrong"
     assert limit in report.diagnosis
 
 

@@ -59,11 +59,12 @@ def test_a_bad_line_is_named_with_its_cause(line, words):
     assert set(caret.strip()) == {"^"}
 
 
-def test_the_caret_stands_under_the_fault_after_letters_of_several_bytes():
+@pytest.mark.parametrize("fault", ["oops", "−"])
+def test_the_caret_stands_under_the_fault_after_letters_of_several_bytes(fault):
     with pytest.raises(ModelError) as refusal:
-        symderive.parse("θ: Param\nloss = θ * θ + oops")
+        symderive.parse(f"θ: Param\nloss = θ * θ + {fault} + 1")
     _, line, caret = str(refusal.value).split("\n")
-    assert line[caret.index("^") : len(caret)] == "oops"
+    assert line[caret.index("^") : len(caret)] == fault
 
 
 @pytest.mark.parametrize(

@@ -87,6 +87,12 @@ def test_names_that_would_look_alike_are_told_apart():
     assert "ℓ = sigmoid(σ w1) w_1 L" in text
 
 
+def test_models_that_share_names_do_not_disturb_each_other():
+    texts = ["w: Param; s: Param; loss = sin(s) * w", "w: Param; s = w**2; loss = sin(s) * w"]
+    first, second = (symderive.derive(symderive.parse(text)).gradients for text in texts)
+    assert (first["d_w"], second["d_w"]) == ("sin(s)", "sin(s) + 2 * s * cos(s)")
+
+
 def test_the_network_written_out():
     text = page("softmax", expand={"D": 4, "K": 3})
     for k in "₁₂₃":
