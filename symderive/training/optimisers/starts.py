@@ -25,13 +25,34 @@ def start(objective: Objective, seed: int, textbook: bool = False) -> Point:
             continue
         if not textbook and redescends(objective, theta):
             point = min(point, objective(_near_target(objective, theta)), key=lambda p: (not p.finite, p.value))
-        if textbook or not live.any() or not point.value or slopes(point, live):
+        if textbook or not point.value:
+            return point
+        point = _unstuck(objective, point, seed)
+        if not live.any() or slopes(point, live):
             return point
         flat = flat or point
     raise ModelError(
         f"The loss is {'flat' if flat else 'not finite'} at every starting point that was tried. "
         "Check that the model is defined for every row, and that it suits the size of the target's values."
     )
+
+
+def _unstuck(objective: Objective, point: Point, seed: int) -> Point:
+    """A parameter that is zero and has no gradient, as b in b² has none, would stay so. It starts at random."""
+    stuck = np.zeros(objective.size, bool)
+    for places in objective.places.values():
+        stuck[places] = not point.theta[places].any() and not point.gradient[places].any()
+    # In a linear model, no gradient is a coincidence, as balanced classes give the bias.
+    if objective.kernel.structure.linear or not stuck.any():
+        return point
+    moved = objective(np.where(stuck, nudged(objective, point.theta, seed), point.theta))
+    return moved if moved.finite else point
+
+
+def nudged(objective: Objective, theta: Array, seed: int) -> Array:
+    """θ moved at random: each entry by a hundredth of itself, or by a tenth of a standard unit if it is about 0."""
+    reach = np.where(abs(theta) > 1e-6 * abs(theta).max(initial=0), abs(theta) / 100, 0.1)
+    return theta + reach * (objective.gain > 0) * np.random.default_rng(seed).normal(size=len(theta))
 
 
 def slopes(point: Point, along: Array | slice) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from symderive.errors import SymderiveError
 from symderive.training.optimisers import Array, curvature, starts
 from symderive.training.optimisers.kinks import minimise_kinked
-from symderive.training.optimisers.minimise import Curvature, End, Goal, Outcome, minimise
+from symderive.training.optimisers.minimise import NEAR, Curvature, End, Goal, Outcome, minimise
 from symderive.training.optimisers.objective import Objective, Point
 from symderive.training.optimisers.sampling import Sampler
 from symderive.training.optimisers.scores import Coordinates, DerivedLoss, Scores
@@ -70,7 +70,6 @@ def _fit_general(objective: Objective, run: Run) -> Outcome:
         last_layer[weights if bias is None else np.append(weights, bias)] = 0
     # Hidden units saturate on the way to infinity, and then no ray shows it. Their size does.
     bound = RUNAWAY if structure.hidden and objective.classifies and not objective.l2 else inf
-    watch = Separation(objective, start, len(objective.y), lambda step: abs(step).max(), last_layer, bound)
     if run.optimizer == "auto" and (structure.hidden or structure.kinked or objective.size > 200):
         run = replace(run, optimizer="lbfgs")
     exact = [curvature.differenced(objective, objective.size)]
@@ -78,7 +77,24 @@ def _fit_general(objective: Objective, run: Run) -> Outcome:
     tolerance = LARGE_TOLERANCE if run.large or structure.hidden else TOLERANCE
     affordable = 10**10 // (len(objective.y) * objective.size or 1)
     goal = Goal(tolerance, run.steps or min(max(affordable, 500), 5000))
-    return minimise(objective, start, curvatures, goal, watch, run.report, length=20)
+
+    def descend(point: Point, report: Callable[[float], None]) -> Outcome:
+        watch = Separation(objective, start, len(objective.y), lambda step: abs(step).max(initial=0), last_layer, bound)
+        return minimise(objective, point, curvatures, goal, watch, report, length=20)
+
+    outcome = descend(start, run.report)
+    # A saddle has no gradient either, so a descent from close by must end no lower. Random starts meet none.
+    for attempt in range(0 if structure.hidden or structure.linear else 5):
+        if outcome.end is not End.CONVERGED:
+            break
+        again = descend(
+            objective(starts.nudged(objective, outcome.point.theta, run.seed + attempt)), lambda value: None
+        )
+        if not again.point.value < outcome.point.value - NEAR * max(abs(outcome.point.value), NEAR * abs(start.value)):
+            break
+        outcome = again
+        run.report(outcome.point.value)
+    return outcome
 
 
 def _fit_linear(coordinates: Coordinates, sampler: Sampler | None, run: Run) -> Outcome:
