@@ -8,7 +8,7 @@ from sympy import Add, Expr, Mul, S
 
 from symderive.calculus.normal import Powers, powers, product
 from symderive.language.indices import Size, Sum, fingerprint, free, fresh, memoised, total
-from symderive.language.trees import length
+from symderive.language.trees import length, with_parts
 
 FEW_TERMS = 8  # up to which several groupings are tried
 
@@ -21,6 +21,13 @@ def collect(expr: Expr) -> Expr:
     groups = _groups(expr.args)[: 3 if len(expr.args) <= FEW_TERMS else 1]
     options = [_factored(group) + collect(Add(*(t for t in expr.args if t not in group))) for group in groups]
     return min([*options, _merge_sums(expr)], key=length)
+
+
+@memoised
+def collect_throughout(expr: Expr) -> Expr:
+    """`collect` in every bracket and sum. The arguments of functions stay as they are."""
+    inside = expr.is_Add or expr.is_Mul or isinstance(expr, Sum)
+    return collect(with_parts(expr, collect_throughout)) if inside else expr
 
 
 def _groups(terms: tuple[Expr, ...]) -> list[tuple[Expr, ...]]:

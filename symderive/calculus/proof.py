@@ -21,6 +21,7 @@ from symderive.language.operators import Softmax, SumOfOthers, spell_out
 from symderive.language.trees import length, mentions, rewrite, substitute, with_parts
 
 MAX_TERMS = 400
+MAX_WORK = 40_000
 MAX_LENGTH = 1500
 MAX_SIGNED = 40  # the longest expression whose sign is looked for
 MAX_UNFOLDINGS = 8
@@ -48,12 +49,16 @@ def _vanishes(expr: Expr, facts: Facts) -> bool:
     if expr == 0:
         return True
     expr = rewrite(expr, _standard)
-    if breadth(expr) > MAX_TERMS:
+    if _is_too_much(expr):
         return False
     expr = _settled(expr, facts)
     if all(_settled(numerator, facts) == 0 for numerator in _numerators(expr)):
         return True
     return any(_vanishes(summand, facts) for summand in _summands(expr))
+
+
+def _is_too_much(expr: Expr) -> bool:
+    return breadth(expr) > MAX_TERMS or breadth(expr) * length(expr) > MAX_WORK
 
 
 def _summands(expr: Expr) -> Iterator[Expr]:
@@ -67,7 +72,7 @@ def _summands(expr: Expr) -> Iterator[Expr]:
 
 def _settled(expr: Expr, facts: Facts) -> Expr:
     for _ in range(3):
-        if breadth(expr) > MAX_TERMS:
+        if _is_too_much(expr):
             break
         expanded = expand(expr)
         expr = rewrite(facts.apply(expanded), _zero_or_one)

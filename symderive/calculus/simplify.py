@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sympy import Expr, S, exp
 
-from symderive.calculus.factoring import collect
+from symderive.calculus.factoring import collect, collect_throughout
 from symderive.calculus.facts import Fact, Facts
 from symderive.calculus.names import Names
 from symderive.calculus.normal import breadth, expand, tidy
@@ -41,7 +41,7 @@ class Simplifier:
     def _options(self, expr: Expr) -> Iterator[Simplified]:
         folded = tidy(self.names.fold(expr))
         yield Simplified(folded)
-        yield Simplified(collect(folded))
+        yield Simplified(collect_throughout(folded))
         for start in dict.fromkeys([folded, tidy(self.names.solve(folded)), self.names.fold(_reflected(folded))]):
             if breadth(start) > MAX_TERMS:
                 continue

@@ -16,7 +16,7 @@ from symderive.calculus.chain import outside_axes, pull_back, push_forward
 from symderive.calculus.graph import Graph, downstream, upstream
 from symderive.calculus.simplify import Simplified, Simplifier
 from symderive.errors import ModelError
-from symderive.language.indices import EXAMPLES, Delta, Entry, Index, Leaf, axes, entry_of, memoised
+from symderive.language.indices import EXAMPLES, Delta, Entry, Index, Leaf, axes, entry_of, free, memoised
 from symderive.language.model import Quantity
 from symderive.language.trees import length, mentions, parts, substitute
 
@@ -92,10 +92,9 @@ class Sweep:
     def _cancellations(self, expr: Expr, gain: float) -> Iterator[tuple[list[Quantity], Simplified]]:
         """Ways to write gradients into `expr` that come out with fewer symbols than went in, by the share `gain`."""
         earlier = [q for q in self._adjoints_in(expr) if length(self.formula(q)) <= MAX_WRITTEN_IN]
-        # Those that no other is written in go first: the slopes of a mean and a variance, say.
-        inner = {used for adjoint in earlier for used in mentions(self.formula(adjoint))}
-        outer = [adjoint for adjoint in earlier if adjoint not in inner]
-        for choice in dict.fromkeys([tuple(outer), tuple(earlier), *((adjoint,) for adjoint in earlier[:4])]):
+        # The gradients of statistics go in together: those of a mean and a variance, say.
+        reduced = [adjoint for adjoint in earlier if len(Entry(adjoint).free) < len(free(expr))]
+        for choice in dict.fromkeys([tuple(reduced), tuple(earlier), *((adjoint,) for adjoint in earlier[:4])]):
             went_in = _symbols(expr) + sum(_symbols(self.formula(adjoint)) - 1 for adjoint in choice)
             simplified = self.simplify(self._written_in(expr, choice))
             if choice and _symbols(simplified.expr) < (1 - gain) * went_in:

@@ -60,6 +60,8 @@ class Formula:
                 return f"-{operand.within(PRECEDENCE['*'])}"
             case "**", (base, exponent):
                 return f"{base.within(ATOM)}**{exponent.within(ATOM)}"
+            case "@", (left, right) if left.op in ("*", "/"):  # Python needs no brackets here, but a reader does
+                return f"({left}) @ {right.within(PRECEDENCE['@'] + 1)}"
             case op, (left, right) if op in PRECEDENCE:
                 return f"{left.within(PRECEDENCE[op])} {op} {right.within(PRECEDENCE[op] + 1)}"
         return f"{self.op}({', '.join([*map(str, self.args), *self._options()])})"
