@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 6 << 20
 # Below this many rows, a matrix product spends its time reading the weights.
 LEAST_ROWS = 64
 
