@@ -5,10 +5,16 @@ import platform
 from importlib.metadata import version
 
 import click
+from threadpoolctl import threadpool_info
 
-from benchmarks import fitting, kernels, processes
+from benchmarks import checking, fitting, kernels, processes
 
-GROUPS = {"fitting": fitting.BENCHMARKS, "kernels": kernels.BENCHMARKS, "processes": processes.BENCHMARKS}
+GROUPS = {
+    "fitting": fitting.BENCHMARKS,
+    "kernels": kernels.BENCHMARKS,
+    "processes": processes.BENCHMARKS,
+    "checking": checking.BENCHMARKS,
+}
 PACKAGES = ("numpy", "scipy", "sympy", "scikit-learn", "glum", "jax", "torch", "pandas")
 NAMES = list(dict.fromkeys(name for group, members in GROUPS.items() for name in (group, *members)))
 
@@ -18,7 +24,10 @@ NAMES = list(dict.fromkeys(name for group, members in GROUPS.items() for name in
 def main(names: tuple[str, ...]) -> None:
     """Run symderive beside its peers and print a Markdown table. With no NAME, run everything."""
     versions = ", ".join(f"{package} {version(package)}" for package in PACKAGES)
-    machine = f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}"
+    blas = ", ".join(
+        {info.get("architecture") or info["internal_api"] for info in threadpool_info() if info["user_api"] == "blas"}
+    )
+    machine = f"{os.cpu_count()} cores, {platform.machine()}, {platform.system()}, BLAS kernels for {blas}"
     click.echo(f"{machine}; Python {platform.python_version()}, {versions}.\n")
     click.echo("| Work | symderive | Peer | Ratio | Target | |\n|---|---|---|---|---|---|")
     for group, members in GROUPS.items():

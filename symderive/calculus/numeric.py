@@ -60,7 +60,9 @@ class Point:
 
     def _compound(self, expr: Expr, at: Mapping[Index, int]) -> Number:
         if not expr.args:
-            return mpmath.mpf(expr.p) / expr.q if expr.is_Rational else mpmath.mpmathify(expr.evalf(mpmath.mp.dps))
+            return (
+                mpmath.mpf(expr.p) / expr.q if expr.is_Rational else mpmath.mpmathify(expr._to_mpmath(mpmath.mp.prec))
+            )
         if isinstance(expr, Where):
             return self.value(expr.args[1 if self.value(expr.args[0], at) else 2], at)
         if isinstance(expr, Function) and not isinstance(expr, (Comparison, *SPECIAL)):

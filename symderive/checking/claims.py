@@ -71,6 +71,10 @@ def read_claim(text: str, model: Model) -> Claim:
         except FormulaError as error:
             if len(quantity.shape) == 2 and _TWO_VECTORS.search(str(error)):
                 raise FormulaError(f"{error}; a column times a row is outer(u, v)", error.span) from None
+            if str(error).startswith("unknown name 'N'"):
+                raise FormulaError(
+                    "unknown name 'N'; a claim is about one example, so it has no mean", error.span
+                ) from None
             raise
         lower(formula)
     return Claim(text, quantity, formula)

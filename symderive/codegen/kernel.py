@@ -22,7 +22,7 @@ from symderive.codegen.blocks import map_blocks
 from symderive.codegen.program import Mean, Program, Result, generate
 from symderive.codegen.runtime import Array
 from symderive.codegen.stable import stabilise
-from symderive.errors import ModelError
+from symderive.errors import DataError, ModelError
 from symderive.language.indices import EXAMPLES, axes, moved
 from symderive.language.loading import ModelLike, load
 from symderive.language.model import Model, Quantity
@@ -36,7 +36,7 @@ def compile(model: ModelLike) -> Kernel:
 class Kernel:
     """`loss_and_grad` and `predict` check their arguments and share large inputs among threads.
 
-    `block`, `head`, `curvature` and `curvature_diagonal` are the generated functions themselves.
+    The properties that give a `Program` are the generated functions themselves.
     """
 
     def __init__(self, model: Model, structure: Structure | None = None) -> None:
@@ -74,7 +74,10 @@ class Kernel:
             for target in data:
                 if target.domain:
                     check_domain(target, part[target.name], block.start, sizes)
-            return (block.stop - block.start) / rows, program(**arrays | part)
+            try:
+                return (block.stop - block.start) / rows, program(**arrays | part)
+            except np.linalg.LinAlgError:
+                raise DataError("a matrix that the model inverts is singular at these values") from None
 
         per_row = (math.prod(sizes.get(s, 1) for s in shape[:-1]) for shape in program.shapes if EXAMPLES in shape)
         return map_blocks(run, rows, 8 * sum(per_row))
@@ -90,41 +93,41 @@ class Kernel:
     @cached_property
     def head(self) -> Program:
         """From the score: (loss, its gradient at the score), for each example."""
-        return self.from_score((self._batched(self.model.loss), self.score.adjoint))
+        return self._from_score((self._batched(self.model.loss), self.score.adjoint))
 
     @cached_property
     def losses(self) -> Program:
         """From the score: each example's loss."""
-        return self.from_score(self._batched(self.model.loss))
+        return self._from_score(self._batched(self.model.loss))
 
     @cached_property
     def curvature(self) -> Program:
         """From the score: the second derivative of each example's loss."""
         hessian, expr = self._second(diagonal=False)
-        return self.from_score(hessian, {hessian: expr})
+        return self._from_score(hessian, {hessian: expr})
 
     @cached_property
     def curvature_diagonal(self) -> Program:
         """From the score: the diagonal of that second derivative."""
         hessian, expr = self._second(diagonal=True)
-        return self.from_score(hessian, {hessian: expr})
+        return self._from_score(hessian, {hessian: expr})
 
     @cached_property
     def slope_and_curvature(self) -> Program:
         """From the score: the gradient and the diagonal of the second derivative, as boosting takes them."""
         hessian, expr = self._second(diagonal=True)
-        return self.from_score((self.score.adjoint, hessian), {hessian: expr})
+        return self._from_score((self.score.adjoint, hessian), {hessian: expr})
 
     @cached_property
     def link(self) -> Program:
         """From the score: the prediction."""
-        return self.from_score(self._batched(self.model.prediction) if self.model.prediction else self.score)
+        return self._from_score(self._batched(self.model.prediction) if self.model.prediction else self.score)
 
     @cached_property
     def score(self) -> Quantity:
         return self._batched(self.structure.required_score("this"))
 
-    def from_score(self, result: Result, more: Mapping[Quantity, Expr] | None = None) -> Program:
+    def _from_score(self, result: Result, more: Mapping[Quantity, Expr] | None = None) -> Program:
         return generate(self.model, {**self._sweep.graph, **(more or {})}, result, [self.score], self._arguments)
 
     @cached_property
@@ -145,14 +148,16 @@ class Kernel:
         return self._sweep.second_derivative(self.score)
 
     def _second(self, diagonal: bool) -> tuple[Quantity, Expr]:
+        """The Hessian at the score, whose axes are a row, a column and the example; or its diagonal."""
         score, expr = self.score, self._second_derivative
-        own = tuple(size for size in score.shape if size != EXAMPLES)
-        shape = score.shape if diagonal else own + score.shape
-        hessian = replace(score, name=self.model.unused(f"dd_{score.name}"), shape=shape)
-        at = axes(shape)
-        old = (*axes(score.shape), *outside_axes(score)[: len(own)])
-        new = (*at[: len(own)], *at[len(at) - has_examples(score) :], *at[0 if diagonal else len(own) :][: len(own)])
-        return hessian, self._sweep.simplify(moved(expr, old, new)).expr
+        hessian = replace(score, name=self.model.unused(f"dd_{score.name}"))
+        if score.shape[:1] in ((), (EXAMPLES,)):
+            return hessian, expr
+        (row, *example), column = axes(score.shape), outside_axes(score)[0]
+        if diagonal:
+            return hessian, self._sweep.simplify(moved(expr, [column], [row])).expr
+        hessian = replace(hessian, shape=score.shape[:1] + score.shape)
+        return hessian, moved(expr, [row, column, *example], axes(hessian.shape))
 
     def _batched(self, quantity: Quantity) -> Quantity:
         return with_examples(quantity) if quantity in self._varying else quantity

@@ -88,12 +88,15 @@ def _in_log_domain(expr: Expr) -> Expr:
             return known - Softplus(-a) - Softplus(b) + log(-Expm1(b - a))
         if isinstance(rest, Sum) and (weighted := logarithm_or_minus_infinity(rest)) is not None:
             return known + weighted
-        return expr if known == 0 else known + log(rest)
+        return expr if known == 0 or rest == -1 else known + log(rest)
     if expr.is_Pow and expr.exp == S.Half and isinstance(expr.base, Sum) and expr.base.body.as_base_exp()[1] == 2:
         return Where(Greater(expr.base, 0), expr, 0)  # a norm has slope 0 at 0
     if expr.is_Pow and holds(expr.base, *SATURATING) and not _is_tame(expr.exp):
         known, rest = positive_part(expr.base)
-        return exp(expr.exp * known) * rest**expr.exp
+        weighted = logarithm_or_minus_infinity(rest) if isinstance(rest, Sum) else None
+        if weighted is not None and (fixed_value(expr.exp) or 0) > 0:
+            return exp(expr.exp * (known + weighted))
+        return expr if rest == -1 and not expr.exp.is_Integer else exp(expr.exp * known) * rest**expr.exp
     return _one_exponential(expr) if expr.is_Mul else expr
 
 

@@ -205,18 +205,14 @@ class Typesetter(ABC):
         if unsigned := _without_minus(left):
             return self.set(build.apply("neg", Formula("*", (unsigned, right), left.shape or right.shape)))
         if left.shape and right.shape:
-            sides = [self.set(side) for side in (left, right)]
-            ends = [
-                box if box.binds >= Binds.ENTRYWISE and side.op not in ("@", "outer") else self.fenced(box)
-                for side, box in zip((left, right), sides, strict=True)
-            ]
-            return row([ends[0], around(self.mark("⊙"), ends[1])], Binds.ENTRYWISE)
-        inner = not left.shape and left.op == "@", not right.shape and right.op == "@"
-        first, second = (
-            self.fenced(self.set(side)) if is_inner else self.set(side)
-            for side, is_inner in zip((left, right), inner, strict=True)
-        )
+            first, second = (self._factor(side, Binds.ENTRYWISE, side.op in ("@", "outer")) for side in (left, right))
+            return row([first, around(self.mark("⊙"), second)], Binds.ENTRYWISE)
+        first, second = (self._factor(side, Binds.SUM, side.op == "@" and not side.shape) for side in (left, right))
         return self._juxtaposed(first, second, dot=_starts_with_digit(right))
+
+    def _factor(self, formula: Formula, binds: Binds, is_other_product: bool) -> Box:
+        """Where two kinds of product meet, brackets say which comes first."""
+        return self.fenced(self.set(formula)) if is_other_product else self._within(formula, binds)
 
     def _juxtaposed(self, first: Box, second: Box, dot: bool = False) -> Box:
         first = first if first.binds >= Binds.PRODUCT else self.fenced(first)

@@ -91,6 +91,7 @@ VECTOR = [
     ("Probs", "p = softmax(z); loss = sum(y * log(y / p)) + sum(p * log(p))"),
     ("Probs", "p = softmax(z); loss = -log(y @ p)"),
     ("Probs", "p = softmax(z); m = (p + y) / 2; loss = sum(p * log(p / m) + y * log(y / m)) / 2"),
+    ("Binary", "p = softmax(z); loss = ((1 - y) @ p)**0.01"),
     ("Binary", "loss = log(1 + sum((1 - y) * exp(z))) + log(1 + sum(y * exp(-z)))"),
     ("Binary", "p = sigmoid(z); loss = -mean(y * log(p) + (1 - y) * log(1 - p))"),
 ]

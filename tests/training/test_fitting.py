@@ -207,3 +207,20 @@ def test_any_spelling_of_a_linear_score_gives_the_same_fit(score, slope, sign, l
     np.testing.assert_allclose(slope * other.params["w"], plain.params["w"], rtol=1e-6)
     np.testing.assert_allclose(sign * other.params["b"], plain.params["b"], rtol=1e-6)
     assert (other.predict(X) == plain.predict(X)).all()
+
+
+def test_a_loss_may_use_the_number_of_features():
+    X, y = np.random.default_rng(0).normal(size=(50, 4)), np.arange(50) % 2
+    scaled = symderive.train(symderive.load("logistic", loss="softplus(z / sqrt(D)) - y * z / sqrt(D)"), X, y)
+    np.testing.assert_allclose(scaled.params["w"], 2 * symderive.train("logistic", X, y).params["w"], rtol=1e-6)
+
+
+def test_a_model_whose_matrix_is_singular_at_zero_trains():
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(200, 1)), rng.normal(size=(200, 2)) @ [[1, 0.5], [0, 2]]
+    model = symderive.parse("""
+        x: Input[D]; y: Real[K]; W: Param[K, D]; L: Param[K, K]
+        yhat = W @ x; r = y - yhat; S = L @ L.T; loss = logdet(S) + r @ inv(S) @ r
+    """)
+    L, residuals = symderive.train(model, X, Y).params["L"], Y - X @ np.linalg.lstsq(X, Y)[0]
+    np.testing.assert_allclose(L @ L.T, residuals.T @ residuals / 200, rtol=1e-5)

@@ -74,7 +74,10 @@ class Objective:
 
         def part(rows: Rows) -> Array:
             x = np.asarray(self.design.X[rows], float) if fold else self.design.rows(rows)
-            loss, grads = self.kernel.block(**params, **{self._input: x, self._target: self.y[rows]})
+            try:
+                loss, grads = self.kernel.block(**params, **{self._input: x, self._target: self.y[rows]})
+            except np.linalg.LinAlgError:  # a matrix with no inverse is one more place where the loss has no value
+                return np.full(self.size + 1, np.nan)
             both = np.empty(self.size + 1)
             both[-1] = loss
             for name, places in self.places.items():

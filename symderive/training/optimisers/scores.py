@@ -32,12 +32,10 @@ class DerivedLoss:
         self.kernel, self.y = objective.kernel, objective.y
         assert self.kernel.structure.score is not None
         self.score, self.target = self.kernel.structure.score, self.kernel.model.targets[0]
+        self.shapes = objective.params(np.zeros(objective.size))  # a loss may use their sizes as numbers
 
     def _arguments(self, z: Array, rows: Rows) -> dict[str, Array]:
-        return {
-            self.score.name: z.T if self.score.shape else z[0],
-            self.target.name: self.y[rows],
-        }
+        return {**self.shapes, self.score.name: z.T if self.score.shape else z[0], self.target.name: self.y[rows]}
 
     def head(self, z: Array, rows: Rows) -> tuple[Array, Array]:
         losses, slopes = self.kernel.head(**self._arguments(z, rows))
