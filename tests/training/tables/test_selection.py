@@ -47,7 +47,7 @@ def test_a_counter_under_another_name_is_a_feature(name):
 
 
 def test_a_datetime_is_seconds_since_1970():
-    selection = chosen(when=np.datetime64("1970-01-01") + np.arange(ROWS))
+    selection = chosen(when=np.arange(ROWS).astype("datetime64[D]"))
     assert selection.numbers[1].numbers.tolist() == [86_400 * i for i in COUNTER]
 
 
