@@ -9,12 +9,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.checking import kinks
-from symderive.checking.diagnosis import NOT_A_SUBGRADIENT, diagnose
-from symderive.checking.probing import Probe, Prober
-from symderive.checking.problem import Problem
+from symderive.checking.differences import kinks
+from symderive.checking.differences.diagnosis import NOT_A_SUBGRADIENT, diagnose
+from symderive.checking.differences.probing import Probe, Prober
+from symderive.checking.differences.problem import Problem
+from symderive.checking.differences.survey import Survey, survey
 from symderive.checking.report import ParamReport, Report
-from symderive.checking.survey import Survey, survey
 from symderive.checking.usercode import Function
 
 Params = Mapping[str, ArrayLike] | ArrayLike

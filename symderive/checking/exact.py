@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import mpmath
 import numpy as np
-from sympy import Add, Expr, erf, exp, log, tanh
+from sympy import Add, Expr, erf, exp, log
 
 from symderive.calculus.graph import Graph, downstream
 from symderive.calculus.numeric import Number, Place, Point
+from symderive.checking.differences.problem import Vector
 from symderive.checking.points import Values, shape_of
-from symderive.checking.problem import Vector
 from symderive.language.functions import Function, LogGamma, Polygamma, Where
 from symderive.language.indices import Entry, Index, Operator, Sum, axes
 from symderive.language.model import Quantity, Shape
@@ -59,7 +59,7 @@ class _RealPoint(Point):
             if isinstance(expr, log | Add):  # it may yet be multiplied by 0
                 return value
             raise Undefined
-        saturated = isinstance(expr, erf | tanh) and mpmath.mag(1 - abs(value)) < -room
+        saturated = isinstance(expr, erf) and mpmath.mag(1 - abs(value)) < -room
         if size > room or (size < -room and isinstance(expr, exp)) or saturated:
             raise _TooFewDigits
         return value

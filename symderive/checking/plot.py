@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from symderive.checking.steps import StepErrors
+from symderive.checking.differences.steps import StepErrors
 from symderive.errors import SymderiveError
 from symderive.files import write_atomically
 

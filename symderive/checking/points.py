@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symderive.calculus.batch import with_examples
-from symderive.checking.problem import Vector
+from symderive.checking.differences.problem import Vector
 from symderive.codegen.arguments import check_domain, checked
 from symderive.codegen.domains import sample
 from symderive.codegen.kernel import Kernel

@@ -14,10 +14,10 @@ import numpy as np
 from symderive.calculus.batch import has_examples
 from symderive.calculus.graph import upstream
 from symderive.checking.blackbox import check_gradient
+from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Slopes, Undefined
 from symderive.checking.findings import Check
 from symderive.checking.points import Batch, Values, shape_of
-from symderive.checking.problem import Vector
 from symderive.checking.report import ParamReport
 from symderive.codegen.kernel import Kernel
 from symderive.codegen.stable import stabilise

@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from symderive.checking.blackbox import check_gradient, quietly
-from symderive.checking.claims import check_claims
+from symderive.checking.claims.judging import check_claims
+from symderive.checking.differences.steps import StepErrors, step_errors
 from symderive.checking.exact import Example, Undefined
 from symderive.checking.findings import Check, Identities, ModelReport
 from symderive.checking.points import Batch, count_entries, random_batches, small_sizes, table_rows
 from symderive.checking.report import ParamReport, Report
 from symderive.checking.scores import check_extremes, check_hessian, score_of
-from symderive.checking.steps import StepErrors, step_errors
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DerivationError, ModelError, SymderiveError
 from symderive.language.loading import ModelLike, load

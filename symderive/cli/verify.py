@@ -16,8 +16,8 @@ from symderive.cli.options import check_destinations, load_model, model_options,
 from symderive.cli.table_options import column_names, table_of, table_options
 
 if TYPE_CHECKING:
+    from symderive.checking.differences.steps import StepErrors
     from symderive.checking.report import Report, Verdict
-    from symderive.checking.steps import StepErrors
     from symderive.language.model import Model
 
 
@@ -147,7 +147,7 @@ def _check_file(path: Path, seed: int, *, with_curves: bool) -> tuple[Report, li
     import numpy as np
 
     from symderive.checking.blackbox import check_gradient
-    from symderive.checking.steps import step_errors
+    from symderive.checking.differences.steps import step_errors
     from symderive.checking.usercode import run_file
 
     np.random.seed(seed)  # a file that draws from NumPy's global generator then repeats too

@@ -34,9 +34,9 @@ def module(model: Model, docstring: str, programs: Sequence[Program], functions:
         "\n".join(imports),
         "Array = NDArray[Any]",
     ]
-    helpers = [inspect.getsource(GLOBALS[name]()).rstrip() for name in ("floats", "one_hot") if name in used]
+    called = [inspect.getsource(GLOBALS[name]()).rstrip() for name in ("floats", "one_hot") if name in used]
     aliases = "\n".join(f"{spelling} = {name}" for name, spelling in sorted(spellings) if spelling != name)
-    return "\n\n\n".join(filter(None, ["\n\n".join(head), *functions, *helpers, aliases])) + "\n"
+    return "\n\n\n".join(filter(None, ["\n\n".join(head), *functions, *called, aliases])) + "\n"
 
 
 def paragraphs(*texts: str) -> str:

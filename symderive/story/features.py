@@ -31,7 +31,7 @@ def feature_map(work: Work, degree: int) -> Section:
     sweep = Sweep(mapped, work.model.loss, work.model.params, work.structure.score)
     text = prose(
         "To fit a curve, replace the input by its powers; with several inputs, by all their monomials. The model is "
-        "no longer linear in {}, but the features are fixed numbers, so nothing changes for the weights.",
+        "not linear in {}, but the features are fixed numbers, so nothing changes for the weights.",
         build.name(scalar),
     )
     page = Page("Polynomial features", text, Facts(sweep.graph), work.letters)

@@ -9,11 +9,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from symderive.checking import large
-from symderive.checking.probing import Probe, Prober
-from symderive.checking.problem import Indices, Parameter, Problem, Vector
+from symderive.checking.differences import large
+from symderive.checking.differences.probing import Probe, Prober
+from symderive.checking.differences.problem import Indices, Parameter, Problem, Vector
+from symderive.checking.differences.survey import SMALL, Survey
 from symderive.checking.report import subscript
-from symderive.checking.survey import SMALL, Survey
 
 _ODDS = 100
 

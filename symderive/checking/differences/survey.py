@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symderive.checking import kinks, large
-from symderive.checking.probing import Probe, Prober
-from symderive.checking.problem import Indices, Parameter
+from symderive.checking.differences import kinks, large
+from symderive.checking.differences.probing import Probe, Prober
+from symderive.checking.differences.problem import Indices, Parameter
 
 SMALL = 64
 """Up to this many entries, each is measured on its own."""

@@ -11,10 +11,10 @@ import numpy as np
 from sympy import Expr
 
 from symderive.calculus.graph import upstream
+from symderive.checking.claims.guesses import Guess, Guesses
+from symderive.checking.claims.trials import Trial, differ
+from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Undefined
-from symderive.checking.guesses import Guess, Guesses
-from symderive.checking.problem import Vector
-from symderive.checking.trials import Trial, differ
 from symderive.errors import ModelError
 from symderive.language.functions import Abs, Comparison, Equal, Greater, Piecewise
 from symderive.language.indices import Entry, Size

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from symderive.checking.probing import Probe, Prober
-from symderive.checking.problem import Indices, Vector
+from symderive.checking.differences.probing import Probe, Prober
+from symderive.checking.differences.problem import Indices, Vector
 
 _LARGEST = 3
 

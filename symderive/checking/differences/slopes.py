@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from operator import attrgetter, mul
 
-from symderive.checking.noise import Noise
+from symderive.checking.differences.noise import Noise
 
 RATIO = math.exp(0.75)
 """Between rungs. At exactly 2, one step that fits a wave's period would make all larger ones fit it too."""

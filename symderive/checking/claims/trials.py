@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 from sympy import Expr
 
 from symderive.calculus.graph import Graph, upstream
+from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Undefined
 from symderive.checking.points import Values, count_entries, draw, small_sizes
-from symderive.checking.problem import Vector
 from symderive.errors import DerivationError
 from symderive.language.functions import Abs, Comparison, Piecewise
 from symderive.language.indices import Operator, free, rename

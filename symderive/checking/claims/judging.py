@@ -14,12 +14,12 @@ import numpy as np
 from symderive.calculus.matrix import matrix_form
 from symderive.calculus.proof import proves
 from symderive.calculus.sweep import Sweep
+from symderive.checking.claims.guesses import Guesses
+from symderive.checking.claims.slips import likely_slip
+from symderive.checking.claims.trials import Hunt, Trial
 from symderive.checking.exact import Undefined
 from symderive.checking.findings import ClaimReport, Counterexample, ModelReport
-from symderive.checking.guesses import Guesses
 from symderive.checking.report import ParamReport
-from symderive.checking.slips import likely_slip
-from symderive.checking.trials import Hunt, Trial
 from symderive.errors import ModelError
 from symderive.language.expressions import Scope, refuse, suggestion
 from symderive.language.formula import Formula, FormulaError, describe

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.checking.problem import EPSILON, Parameter, Problem, Vector
+from symderive.checking.differences.problem import EPSILON, Parameter, Problem, Vector
 
 _NODES = (np.arange(1, 13) - np.sqrt(np.arange(2, 14) * np.pi) % 1 * 0.6) / 12  # uneven, to miss any period
 _CUBICS = np.linalg.qr(np.vander(_NODES, 4))[0]

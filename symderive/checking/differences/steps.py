@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from symderive.checking.blackbox import Params, quietly
-from symderive.checking.problem import Parameter, Problem, Vector
+from symderive.checking.differences.problem import Parameter, Problem, Vector
 from symderive.checking.report import Report, subscript
 from symderive.checking.usercode import Function
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from symderive.checking.large import narrow
-from symderive.checking.probing import Probe, Prober
-from symderive.checking.problem import Indices, Vector
+from symderive.checking.differences.large import narrow
+from symderive.checking.differences.probing import Probe, Prober
+from symderive.checking.differences.problem import Indices, Vector
 
 _MOST_CROSSINGS = 32
 _MOST_SINGLES = 256

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from symderive.checking.noise import gradient_slack, inward, loss_noise
-from symderive.checking.problem import EPSILON, Indices, Problem, Vector
-from symderive.checking.slopes import RATIO, Estimate, measure_slopes
+from symderive.checking.differences.noise import gradient_slack, inward, loss_noise
+from symderive.checking.differences.problem import EPSILON, Indices, Problem, Vector
+from symderive.checking.differences.slopes import RATIO, Estimate, measure_slopes
 
 _FEW = 64
 _REPEATS = 200  # enough to meet a mask that drops one entry in thirty

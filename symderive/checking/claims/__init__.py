@@ -1,0 +1,1 @@
+"""Judging a formula that was derived by hand."""
