@@ -10,7 +10,7 @@ from pathlib import Path
 from symderive.errors import SymderiveError
 from symderive.files import write_atomically
 from symderive.language.loading import ModelLike, load
-from symderive.models import BUILTINS, OVERVIEW, OVERVIEW_NETWORK
+from symderive.models import OVERVIEW, OVERVIEW_NETWORK, default_degree
 from symderive.render import formats
 from symderive.story.records import Document
 from symderive.story.telling import tell
@@ -55,7 +55,7 @@ def derive(
             raise SymderiveError("the overview has no Hessian, degree or expansion; derive one of its models for those")
         document = overview([*map(load, OVERVIEW)], load(OVERVIEW_NETWORK))
     else:
-        default = BUILTINS[model].degree if isinstance(model, str) and model in BUILTINS else None
+        default = default_degree(model)
         document = tell(
             load(model), hessian, int(default.rpartition(".")[2]) if default and degree is None else degree, expand
         )

@@ -23,6 +23,10 @@ def has_examples(quantity: Quantity) -> bool:
     return EXAMPLES in quantity.shape
 
 
+def in_memory_order(indices: Collection[Index]) -> tuple[Index, ...]:
+    return tuple(sorted(indices, key=lambda index: (index.size == EXAMPLES, index.label)))
+
+
 def batched(
     graph: Graph, data: Collection[Quantity], widen: Callable[[Quantity], Quantity] = with_examples
 ) -> dict[Quantity, Expr]:

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from symderive.calculus.recognise import recognise
-from symderive.language.formula import Formula
 from symderive.language.functions import Abs
 from symderive.language.model import Model
 from symderive.language.trees import holds
@@ -25,12 +22,6 @@ RULES = {
 
 def kinks(model: Model) -> list[str]:
     """A sentence for each kinked function that the model uses."""
-    used = {op for definition in model.definitions.values() for op in operations(definition.formula)}
+    used = {op for definition in model.definitions.values() for op in definition.formula.operations}
     used |= {"abs" for expr in model.graph.values() if holds(recognise(expr), Abs)}  # as in sqrt(u**2)
     return [rule for op, rule in RULES.items() if op in used]
-
-
-def operations(formula: Formula) -> Iterator[str]:
-    yield formula.op
-    for arg in formula.args:
-        yield from operations(arg)

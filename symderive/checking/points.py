@@ -87,8 +87,7 @@ class Batch:
     @cached_property
     def data(self) -> dict[str, Any]:
         def encoded(quantity: Quantity) -> Any:
-            one_hot = quantity.domain is not None and quantity.domain.name == "OneHot"
-            return self.values[quantity].argmax(axis=-1) if self.labels and one_hot else self.values[quantity]
+            return self.values[quantity].argmax(axis=-1) if self.labels and quantity.one_hot else self.values[quantity]
 
         return {quantity.name: encoded(quantity) for quantity in self.values if quantity.role != "param"}
 
@@ -175,8 +174,8 @@ def table_rows(
 
 def _one_hot(target: Quantity, model: Model, given: ArrayLike) -> ArrayLike:
     """Integer labels as one-hot rows. Where the model does not fix how many classes there are, the labels do."""
-    labels, one_hot = np.asarray(given), target.domain is not None and target.domain.name == "OneHot"
-    if not one_hot or labels.ndim != len(target.shape) or labels.dtype.kind not in "iuf" or not labels.size:
+    labels = np.asarray(given)
+    if not target.one_hot or labels.ndim != len(target.shape) or labels.dtype.kind not in "iuf" or not labels.size:
         return given
     classes = model.sizes.get(target.shape[-1]) or int(np.clip(np.nan_to_num(labels.max()) + 1, 2, _MOST_CLASSES))
     check_domain(with_examples(target), labels, 0, {target.shape[-1]: classes})

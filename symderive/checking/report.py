@@ -7,13 +7,13 @@ from typing import Any, Literal
 
 Verdict = Literal["right", "wrong", "inconclusive"]
 
+BEST_FIRST: tuple[Verdict, ...] = ("right", "inconclusive", "wrong")
 EXIT_STATUS: Mapping[Verdict, int] = {"right": 0, "wrong": 1, "inconclusive": 3}
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:
     """Wrong if any part is wrong, and right only if every part is right."""
-    order: list[Verdict] = ["right", "inconclusive", "wrong"]
-    return max(verdicts, key=order.index, default="right")
+    return max(verdicts, key=BEST_FIRST.index, default="right")
 
 
 def subscript(index: tuple[int, ...] | None) -> str:

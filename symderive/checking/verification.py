@@ -10,7 +10,6 @@ from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from symderive.checking.blackbox import check_gradient, quietly
 from symderive.checking.claims.judging import check_claims
@@ -20,6 +19,7 @@ from symderive.checking.findings import Check, Identities, ModelReport
 from symderive.checking.points import Batch, count_entries, random_batches, small_sizes, table_rows
 from symderive.checking.report import ParamReport, Report
 from symderive.checking.scores import check_extremes, check_hessian, score_of
+from symderive.codegen.blocks import serial_blas
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DerivationError, ModelError, SymderiveError
 from symderive.language.loading import ModelLike, load
@@ -46,7 +46,7 @@ def verify(
     if claims and data is not None:
         raise SymderiveError("a claim is checked for all data, so it cannot be given together with data")
     # Thousands of small products are slower on several threads than on one.
-    with quietly(), threadpool_limits(1, "blas"):
+    with quietly(), serial_blas():
         return check_claims(model, claims, seed) if claims else check_kernel(compile(model), data, seed)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from symderive.cli.options import assignments, check_destinations, console, degrees, load_model, model_options
-from symderive.models import BUILTINS
+from symderive.models import default_degree
 from symderive.render.formats import FORMATS, for_file
 
 HIGHEST_DEGREE = 1000
@@ -45,7 +45,7 @@ def derive(
     check_destinations([output], [model])
     if output:
         for_file(Path(output).suffix, form)  # refuse before the work, not after
-    degree = degree or (BUILTINS[model].degree if model in BUILTINS else None)
+    degree = degree or default_degree(model)
     derivation = derive(
         load_model(model, settings, loss) if settings or loss is not None else model,
         hessian=hessian,

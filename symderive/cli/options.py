@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import shutil
 import sys
 from collections.abc import Callable
@@ -62,6 +63,11 @@ def console(*, stderr: bool = False) -> Console:
     from rich.console import Console
 
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def print_json(data: dict[str, Any]) -> None:
+    """Print strict JSON."""
+    click.echo(json.dumps(data, indent=2, allow_nan=False))
 
 
 def note(message: str) -> None:

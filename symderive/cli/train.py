@@ -95,7 +95,7 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
 
 
 def _plan(model: str, given: dict[str, Any]) -> Plan:
-    from symderive.models import BUILTINS
+    from symderive.models import default_degree
     from symderive.training.features import HIGHEST_DEGREE
     from symderive.training.solving import Options
     from symderive.training.splits import Shares
@@ -104,7 +104,7 @@ def _plan(model: str, given: dict[str, Any]) -> Plan:
 
     degree = given["degree"]
     if degree is None:
-        degree = (model in BUILTINS and BUILTINS[model].degree) or "1"
+        degree = default_degree(model) or "1"
     steps = {name: given[name] for name in ("optimizer", "lr", "epochs", "batch_size", "momentum", "seed")}
     target, features, drop, categories = (
         column_names(given[name]) for name in ("target", "features", "drop", "categories")

@@ -1,11 +1,9 @@
 """`symderive train --json`."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
-import click
-
+from symderive.cli.options import print_json
 from symderive.training.metrics import Metrics
 from symderive.training.saving import jsonable
 from symderive.training.study import Study
@@ -38,7 +36,7 @@ def show_json(study: Study) -> None:
         "candidates": candidates,
         "notes": fit.notes,
     }
-    click.echo(json.dumps(result, indent=2, allow_nan=False))
+    print_json(result)
 
 
 def _figures(metrics: Mapping[str, Metrics]) -> dict[str, dict[str, Any]]:

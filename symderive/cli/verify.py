@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from symderive.cli.options import check_destinations, load_model, model_options, note
+from symderive.cli.options import check_destinations, load_model, model_options, note, print_json
 from symderive.cli.table_options import column_names, table_of, table_options
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def verify(
     """
     from symderive.checking.plot import plot_format
     from symderive.checking.report import EXIT_STATUS
-    from symderive.cli.verify_view import show_json, show_report
+    from symderive.cli.verify_view import show_report
 
     is_file = subject is not None and Path(subject).suffix.lower() == ".py"
     if subject is None or is_file:
@@ -79,7 +79,7 @@ def verify(
     else:
         report, curves = _check_model(subject, given, seed, with_curves=plot is not None)
     if as_json:
-        show_json(report.as_dict())
+        print_json(report.as_dict())
     else:
         show_report(report)
     if plot is not None:
@@ -96,7 +96,7 @@ def _refuse(ctx: click.Context, names: Collection[str], reason: str) -> None:
 def _check_builtins(seed: int, as_json: bool) -> Verdict:
     from symderive.checking.report import overall
     from symderive.checking.verification import verify
-    from symderive.cli.verify_view import show_builtins, show_json
+    from symderive.cli.verify_view import show_builtins
     from symderive.models import BUILTINS
 
     reports = {name: verify(name, seed=seed) for name in BUILTINS}
@@ -104,7 +104,7 @@ def _check_builtins(seed: int, as_json: bool) -> Verdict:
     if as_json:
         models = {name: report.as_dict() for name, report in reports.items()}
         params = {f"{name}.{key}": each for name, model in models.items() for key, each in model["params"].items()}
-        show_json({"verdict": verdict, "params": params, "models": models})
+        print_json({"verdict": verdict, "params": params, "models": models})
     else:
         show_builtins(reports)
     return verdict

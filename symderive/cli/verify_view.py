@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
-from typing import Any
 
-import click
 from rich import box
 from rich.table import Table
 from rich.text import Text
@@ -15,11 +12,6 @@ from symderive.checking.findings import ModelReport
 from symderive.checking.report import ParamReport, Report, Verdict, overall, subscript
 from symderive.cli.options import console, note
 from symderive.cli.verify_claims import VERDICT_STYLES, show_claim
-
-
-def show_json(data: dict[str, Any]) -> None:
-    """Print strict JSON."""
-    click.echo(json.dumps(data, indent=2, allow_nan=False))
 
 
 def show_report(report: Report) -> None:

@@ -68,7 +68,7 @@ def _rows_first(quantity: Quantity) -> tuple[str, ...]:
 
 
 def _is_labels(quantity: Quantity, array: Array) -> bool:
-    return quantity.domain is not None and quantity.domain.name == "OneHot" and array.ndim == len(quantity.shape) - 1
+    return quantity.one_hot and array.ndim == len(quantity.shape) - 1
 
 
 def _numbers(name: str, value: ArrayLike) -> Array:

@@ -30,7 +30,7 @@ def sample(domain: Domain | None, shape: tuple[int, ...], rng: np.random.Generat
     """Random points of the domain; of the real line if there is none."""
     if domain is None or not (domain.values or domain.nonnegative):
         return rng.normal(size=shape)
-    if domain.sums_to_one and domain.values:
+    if domain.one_hot:
         return np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])]
     if domain.sums_to_one:
         return rng.dirichlet(np.ones(shape[-1]), size=shape[:-1])

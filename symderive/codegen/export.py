@@ -43,7 +43,7 @@ def _shape(quantity: Quantity) -> str:
     sizes = quantity.shape if quantity.role == "param" else ("examples", *quantity.shape)
     text = f"({', '.join(sizes)})" if sizes else "a scalar"
     if quantity.domain and quantity.domain.name != "Real":
-        text += f", {quantity.domain.description}" + "; or integer labels" * (quantity.domain.name == "OneHot")
+        text += f", {quantity.domain.description}" + "; or integer labels" * quantity.one_hot
     return text
 
 

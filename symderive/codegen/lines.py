@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 
 from sympy import Expr, Pow, exp, log
 
+from symderive.calculus.batch import in_memory_order
 from symderive.calculus.graph import Graph
 from symderive.calculus.names import Glossary, pattern
 from symderive.codegen.logarithms import LogCosh, LogSoftmax, LogSoftplus, fixed_value
@@ -26,7 +27,7 @@ from symderive.language.functions import (
     Softplus,
     Where,
 )
-from symderive.language.indices import EXAMPLES, Entry, Index, Operator, Sum, free, moved, rename, total
+from symderive.language.indices import Entry, Index, Operator, Sum, free, moved, rename, total
 from symderive.language.model import Quantity
 from symderive.language.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
 from symderive.language.trees import length, mentions, rewrite, with_parts
@@ -47,7 +48,7 @@ class _Lines:
         """An entry that holds `expr`, called after the word and the one quantity that it is about."""
         if (found := self.known.find(expr)) is not None:
             return found
-        order = sorted(free(expr), key=lambda index: (index.size == EXAMPLES, index.label))
+        order = in_memory_order(free(expr))
         subjects = [quantity for quantity in mentions(about) if quantity.role != "const"]
         name = self.unused(f"{word}_{subjects[0].name}" if len(subjects) == 1 else word)
         quantity = Quantity(name, "defined", tuple(index.size for index in order), 9000 + len(self.graph))

@@ -132,7 +132,7 @@ def _by_class(expr: Expr) -> Expr | None:
         if isinstance(operator, Sum):
             body, (index,) = operator.opened({i for leaf in leaves(expr) for i in leaf.free})
             for y in Mul.make_args(body):
-                if _values(y) and y.quantity.domain.sums_to_one and y.at[-1] == index and y.at.count(index) == 1:
+                if isinstance(y, Entry) and y.quantity.one_hot and y.at[-1] == index and y.at.count(index) == 1:
                     picked = logarithm(expr.xreplace({operator: body / y}))
                     return None if picked is None else total(y * picked, index)
     return None

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 import sympy
 from sympy import Expr, Mul
 
+from symderive.calculus.batch import in_memory_order
 from symderive.calculus.reading import Reading
 from symderive.language import formula as build
 from symderive.language.formula import ATOM, PRECEDENCE, Formula
@@ -131,7 +132,7 @@ class NumPyPrinter(Reading):
             return self._product(Mul(*left), Mul(*right), index, others)
         if free(factors[0]) == free(body):
             return self._reduced("sum", body, (index,), others)
-        operands = [(factor, _in_memory_order(free(factor))) for factor in factors]
+        operands = [(factor, in_memory_order(free(factor))) for factor in factors]
         return self._einsum([(self.array(factor, axes), axes) for factor, axes in operands], others)
 
     def _product(self, left: Expr, right: Expr, index: Index, others: Axes) -> Formula:
@@ -183,7 +184,3 @@ class NumPyPrinter(Reading):
 
 def _code(text: str) -> Formula:
     return Formula("code", value=text)
-
-
-def _in_memory_order(indices: Collection[Index]) -> Axes:
-    return tuple(sorted(indices, key=lambda index: (index.size == EXAMPLES, index.label)))

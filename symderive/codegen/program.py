@@ -129,7 +129,7 @@ def _opening(
     model: Model, arguments: list[Quantity], spare: Sequence[Quantity], names: _Names
 ) -> list[tuple[str, str]]:
     """Lines that convert the arguments and read off the sizes. An array that only has a size joins `arguments`."""
-    labels = [q for q in arguments if q.domain and q.domain.name == "OneHot"]
+    labels = [q for q in arguments if q.one_hot]
     classes = {q: q.shape[-2] for q in labels}
     wanted = {*names.sizes, *classes.values()}
     sizes = {}

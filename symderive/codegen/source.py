@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from symderive.codegen.program import GLOBALS, Program
 from symderive.language.model import Model
+from symderive.language.parser import printable
 
 WIDTH = 100
 
@@ -25,7 +26,7 @@ def module(model: Model, docstring: str, programs: Sequence[Program], functions:
     """The docstring, the model as a comment, the imports, the functions, and what those call."""
     spellings = {(name, spelling) for program in programs for name, spelling in program.globals.items()}
     used = {name for name, _ in spellings}
-    lines = ("".join(c if c.isprintable() else " " for c in line) for line in model.source.strip().split("\n"))
+    lines = map(printable, model.source.strip().split("\n"))
     imports = ["from typing import Any", "", "import numpy as np", "from numpy.typing import ArrayLike, NDArray"]
     imports += ["from scipy import special"] * ("special" in used)
     head = [

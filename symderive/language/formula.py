@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -70,6 +71,16 @@ class Formula:
         """The text as an operand of something that binds this tightly."""
         own = PRECEDENCE["*"] if self.op == "neg" else PRECEDENCE.get(self.op, ATOM)
         return str(self) if own >= precedence else f"({self})"
+
+    def walk(self) -> Iterator[Formula]:
+        """This formula and every one inside it, from left to right."""
+        yield self
+        for arg in self.args:
+            yield from arg.walk()
+
+    @property
+    def operations(self) -> set[str]:
+        return {part.op for part in self.walk()}
 
     def _options(self) -> list[str]:
         if self.op not in REDUCTIONS:

@@ -28,6 +28,10 @@ class Domain:
     positive: bool = False
     sums_to_one: bool = False  # along the last axis
 
+    @property
+    def one_hot(self) -> bool:
+        return self.sums_to_one and bool(self.values)
+
 
 DOMAINS = {
     domain.name: domain
@@ -54,6 +58,10 @@ class Quantity:
     domain: Domain | None = None  # of a target
     value: float | None = None  # of a constant
     of: Quantity | None = None  # an adjoint is the gradient of the loss with respect to this
+
+    @property
+    def one_hot(self) -> bool:
+        return self.domain is not None and self.domain.one_hot
 
     @cached_property
     def adjoint(self) -> Quantity:

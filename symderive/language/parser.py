@@ -11,7 +11,7 @@ from typing import Any
 
 from symderive.errors import ModelError
 from symderive.language.expressions import MAX_NESTING, Scope, literal, refuse, suggestion
-from symderive.language.formula import Formula, FormulaError, describe
+from symderive.language.formula import FormulaError, describe
 from symderive.language.lowering import lower
 from symderive.language.model import DOMAINS, Definition, Model, Quantity, Role, Shape
 
@@ -31,20 +31,13 @@ def read_model(text: str, origin: str) -> Model:
             reader.read(statement)
         reader.finish()
     title = (ast.get_docstring(tree) or "").partition("\n")[0]
-    title = " ".join("".join(c if c.isprintable() else " " for c in title).split()) or "Model"
+    title = " ".join(printable(title).split()) or "Model"
     return Model(text, title, reader.quantities, reader.definitions, tuple(reader.size_names), reader.sizes)
 
 
-def read_formula(text: str, model: Model, origin: str = "<formula>") -> Formula:
-    """A formula in a model's names, and in `d_NAME` for its gradients."""
-    adjoints = {q.adjoint.name: q.adjoint for q in (*model.params, *model.definitions)}
-    with located(text, origin):
-        match syntax_tree(text).body:
-            case [ast.Expr(value)]:
-                formula = Scope(adjoints | dict(model.quantities), model.size_names).read(value)
-                lower(formula)
-                return formula
-        raise FormulaError("expected one formula")
+def printable(text: str) -> str:
+    """The text with a space for each control character, so that it stays on its line."""
+    return "".join(c if c.isprintable() else " " for c in text)
 
 
 def syntax_tree(text: str) -> ast.Module:
@@ -78,8 +71,7 @@ def located(text: str, origin: str) -> Iterator[None]:
         line, start, end = error.span
         written = "".join(text.split("\n")[line - 1 : line]).encode()
         before, marked, after = (
-            "".join(c if c.isprintable() else " " for c in part.decode(errors="ignore"))
-            for part in (written[:start], written[start:end], written[end:])
+            printable(part.decode(errors="ignore")) for part in (written[:start], written[start:end], written[end:])
         )
         before, marked, after = before[-100:], marked[:100], after[:100] * (len(marked) <= 100)
         pointer = " " * len(before) + "^" * max(len(marked), 1)

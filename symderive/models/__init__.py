@@ -33,6 +33,11 @@ OVERVIEW = ("linear", "logistic", "softmax")
 OVERVIEW_NETWORK = "mlp"
 
 
+def default_degree(model: object) -> str | None:
+    """The default of `--degree`, if `model` names a built-in that has one."""
+    return BUILTINS[model].degree if isinstance(model, str) and model in BUILTINS else None
+
+
 def path_of(name: str) -> Path:
     """Where the text of a built-in lies."""
     return Path(__file__).with_name(f"{name}.model")

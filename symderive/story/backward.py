@@ -11,7 +11,6 @@ from sympy import Expr, Mul
 from symderive.calculus.chain import derivative, outside_axes
 from symderive.calculus.facts import Fact
 from symderive.calculus.graph import downstream
-from symderive.calculus.kinks import operations
 from symderive.calculus.matrix import matrix_form
 from symderive.calculus.sweep import Gradient
 from symderive.language import formula as build
@@ -99,7 +98,7 @@ def _tell(page: Page, work: Work, gradient: Gradient) -> None:
     whole = page.array(result.expr, at.at)
     if quantity.shape:
         page.equate(_form(quantity, whole), Shown(build.name(quantity.adjoint), result.expr), whole)
-    elif "@" in operations(whole.formula):
+    elif "@" in whole.formula.operations:
         page.then(prose("As an inner product:"), whole)
     else:
         page.check(result.expr, whole.expr)

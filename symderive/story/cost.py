@@ -120,7 +120,7 @@ def _descent(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
 def _true_class_rises(page: Page, batch: Batch) -> None:
     """If it can be proved: a step on one example raises the score of its class."""
     work, score, (target, *_) = batch.work, batch.work.structure.required_score(""), batch.work.model.targets
-    if not (target.domain and target.domain.name == "OneHot" and target.shape == score.shape):
+    if not (target.one_hot and target.shape == score.shape):
         return
     (k,) = axes(score.shape)
     assert isinstance(k, Index)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from sympy import Expr
 
-from symderive.calculus.kinks import kinks, operations
+from symderive.calculus.kinks import kinks
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import Sigmoid
@@ -35,7 +35,7 @@ def _define(page: Page, work: Work, quantity: Quantity) -> None:
     whole = relation(build.name(quantity), "=", definition.formula)
     entry = page.show(Entry(quantity)).formula
     spelled = page.show(_spelled(definition.expr)).formula
-    used = set(operations(definition.formula))
+    used = definition.formula.operations
     if quantity.shape:
         formula = Formula("beside", (whole, relation(entry, "=", spelled)))
     elif used & {"sum", "mean", "max", "logsumexp"}:

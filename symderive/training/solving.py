@@ -54,12 +54,11 @@ def solve(
     *,
     names: Sequence[str] | None = None,
     X_remainder: Array | None = None,
-    y_remainder: Array | None = None,
     progress: Progress | None = None,
 ) -> Solution:
     """Fit the kernel's model to X (N × D, only ever read in blocks) and y (as the kernel takes it).
 
-    The remainders are what float64 left out of X and y, which least squares can use.
+    `X_remainder` is what float64 left out of X, which least squares can use.
     `progress` is told each step, the number of steps if that is known, and the objective.
     """
     if not len(X):
@@ -77,7 +76,7 @@ def solve(
         if options.method in FIRST_ORDER:
             result = _descend(problem, progress)
         else:
-            result = _optimum(problem, options.l2 or 0.0, options, progress, X_remainder, y_remainder)
+            result = _optimum(problem, options.l2 or 0.0, options, progress, X_remainder)
         if options.method in (*FIRST_ORDER, "lbfgs") and not kernel.structure.hidden:
             result = _checked(result, problem)
         if result.end.infinite and options.l2 is None and options.method == "auto":
@@ -115,17 +114,12 @@ def _silent(step: int, steps: int | None, value: float) -> None:
 
 
 def _optimum(
-    problem: Problem,
-    l2: float,
-    options: Options,
-    progress: Progress,
-    X_remainder: Array | None = None,
-    y_remainder: Array | None = None,
+    problem: Problem, l2: float, options: Options, progress: Progress, X_remainder: Array | None = None
 ) -> _Result:
     objective = problem.objective(l2)
     coordinates = problem.coordinates(objective)
     if coordinates and problem.exact:
-        params, remainder, values, converged = least_squares(coordinates, X_remainder, y_remainder)
+        params, remainder, values, converged = least_squares(coordinates, X_remainder)
         return _Result(objective, params, values, End.CONVERGED if converged else End.STALLED, "exact", remainder)
     history: list[float] = []
 

@@ -143,7 +143,7 @@ def _classes(
     y: NDArray[Any] = codes  # as the kernel takes a one-hot target
     if not signature.target.shape:
         y = values.take(codes)
-    elif not (signature.domain.sums_to_one and signature.domain.values):
+    elif not signature.domain.one_hot:
         y = np.where(codes[:, None] == np.arange(len(target.classes)), values[1], values[0])
     return Encoded(target, y, codes, tuple(notes))
 

@@ -1,11 +1,13 @@
+import ast
+
 import pytest
 
 import symderive
 from symderive.calculus.facts import Facts
 from symderive.calculus.numeric import agree
 from symderive.calculus.proof import proves, proves_positive
+from symderive.language.expressions import Scope
 from symderive.language.lowering import lower
-from symderive.language.parser import read_formula
 
 MODEL = symderive.parse("""
     y: OneHot[K]
@@ -23,7 +25,7 @@ MODEL = symderive.parse("""
 
 
 def read(text):
-    return lower(read_formula(text, MODEL))
+    return lower(Scope(MODEL.quantities, MODEL.size_names).read(ast.parse(text, mode="eval").body))
 
 
 @pytest.mark.parametrize(

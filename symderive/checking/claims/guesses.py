@@ -18,7 +18,7 @@ from symderive.errors import ModelError
 from symderive.language import formula as build
 from symderive.language.formula import Formula
 from symderive.language.functions import COMPARISONS
-from symderive.language.indices import Entry, Index, Operator, Size, axes, free, rename
+from symderive.language.indices import Entry, Index, Operator, Size, axes, free, moved, rename
 from symderive.language.lowering import lower
 from symderive.language.model import Model, Quantity, Shape
 from symderive.language.operators import Softmax
@@ -190,10 +190,7 @@ class Guesses:
         """∂userᵢ/∂usedᵢ, for a line that keeps the shape."""
         if user.shape != used.shape or user == self.model.loss:
             return None
-        pairs = zip(outside_axes(used), axes(used.shape), strict=True)
-        diagonal = rename(
-            derivative(self.graph[user], used), {old: new for old, new in pairs if isinstance(old, Index)}
-        )
+        diagonal = moved(derivative(self.graph[user], used), outside_axes(used), axes(used.shape))
         return diagonal.xreplace({self.graph[user]: Entry(user)})
 
 

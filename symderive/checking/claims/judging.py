@@ -19,7 +19,7 @@ from symderive.checking.claims.slips import likely_slip
 from symderive.checking.claims.trials import Hunt, Trial
 from symderive.checking.exact import Undefined
 from symderive.checking.findings import ClaimReport, Counterexample, ModelReport
-from symderive.checking.report import ParamReport
+from symderive.checking.report import BEST_FIRST, ParamReport
 from symderive.errors import ModelError
 from symderive.language.expressions import Scope, refuse, suggestion
 from symderive.language.formula import Formula, FormulaError, describe
@@ -89,7 +89,7 @@ def check_claims(model: Model, texts: Sequence[str], seed: int) -> ModelReport:
     if not sweep.gradients.keys() >= set(named):  # an input, say, which the derivation has no reason to reach
         sweep = Sweep(work.structure.graph, model.loss, [*dict.fromkeys([*model.params, *named])], sweep.score)
     reports = [_judge(claim, work, sweep, np.random.default_rng(seed)) for claim in claims]
-    worst_last = sorted(reports, key=lambda report: ("right", "inconclusive", "wrong").index(report.verdict))
+    worst_last = sorted(reports, key=lambda report: BEST_FIRST.index(report.verdict))
     params = {report.name: _as_param(report) for report in worst_last}
     return ModelReport(params, title=model.title, claims=tuple(reports))
 
@@ -199,7 +199,7 @@ def _as_param(report: ClaimReport) -> ParamReport:
 
 
 def _names(formula: Formula) -> list[Quantity]:
-    return [formula.value] if formula.op == "name" else [q for arg in formula.args for q in _names(arg)]
+    return [part.value for part in formula.walk() if part.op == "name"]
 
 
 def _shape(shape: tuple[str, ...]) -> str:

@@ -23,7 +23,7 @@ class Exact(NamedTuple):
     converged: bool
 
 
-def least_squares(coordinates: Coordinates, X_low: Array | None, y_low: Array | None) -> Exact:
+def least_squares(coordinates: Coordinates, X_low: Array | None) -> Exact:
     """Solve in float64, and go on in twice that precision if its rounding could cost digits."""
     objective = coordinates.objective
     bend = float(DerivedLoss(objective).curvature(np.zeros((len(coordinates.Q), 1)), slice(1))[0, 0, 0])
@@ -38,11 +38,11 @@ def least_squares(coordinates: Coordinates, X_low: Array | None, y_low: Array | 
     else:
         for weights, bias in objective.layers if objective.design.centred else ():
             error[bias] += error[weights] @ abs(objective.design.centre * objective.design.gain)
-        accurate = X_low is None and y_low is None and (error * objective.gain <= ACCURACY * abs(params)).all()
+        accurate = X_low is None and (error * objective.gain <= ACCURACY * abs(params)).all()
     if accurate or not point.finite:
         return Exact(params, None, [origin.value, point.value], point.finite)
 
-    problem = _Extended(coordinates, bend, diagonal, X_low, y_low)
+    problem = _Extended(coordinates, bend, diagonal, X_low)
     refined, converged = problem.refine(theta)
     theta[coordinates.places] = refined[0] / problem.ratio
     return Exact(*problem.in_data_units(refined), [origin.value, objective(theta).value], converged)
@@ -62,15 +62,13 @@ class _Extended:
     The features are centred without error and scaled by powers of two, so they are exactly the data.
     """
 
-    def __init__(
-        self, coordinates: Coordinates, bend: float, diagonal: Array, X_low: Array | None, y_low: Array | None
-    ) -> None:
+    def __init__(self, coordinates: Coordinates, bend: float, diagonal: Array, X_low: Array | None) -> None:
         self.coordinates, self.bend, self.diagonal = coordinates, bend, diagonal.reshape(coordinates.shape)
         self.design, self.X_low = coordinates.objective.design, X_low
         y = coordinates.objective.y
         K = len(coordinates.Q)
         y = np.eye(K)[y] if y.ndim == 1 and K > 1 else np.asarray(y, float).reshape(len(y), K)
-        self.y = (y.T, np.zeros_like(y.T) if y_low is None else y_low.reshape(y.shape).T)
+        self.y = y.T
         fraction, exponent = np.frexp(self.design.gain)
         self.unit = np.ldexp(np.sign(fraction), exponent)
         # The weights here are `ratio` times those of the design.
@@ -91,7 +89,7 @@ class _Extended:
             weights, last = add(weights, (step, np.zeros_like(step))), size
             if abs(step).max(initial=0) <= 1e-24 * abs(weights[0]).max(initial=0):
                 break
-        return weights, bool(last <= 1e-9 * abs(self.y[0]).max())
+        return weights, bool(last <= 1e-9 * abs(self.y).max())
 
     def _correlation(self, weights: Pair) -> Array:
         """The mean over the rows of residual × features."""
@@ -99,9 +97,9 @@ class _Extended:
         def part(block: slice) -> Array:
             features = self._features(block)
             sums = []
-            for high, low, y_high, y_low in zip(*weights, *self.y, strict=True):
+            for high, low, y in zip(*weights, self.y, strict=True):
                 scores = dot(features, (high[:, None], low[:, None]), axis=0)
-                sums.append(dot(features, add(scores, (-y_high[block], -y_low[block])), axis=1))
+                sums.append(dot(features, add(scores, (-y[block], np.zeros_like(y[block]))), axis=1))
             return np.array(sums).swapaxes(0, 1)
 
         total = (np.zeros_like(weights[0]), np.zeros_like(weights[0]))
