@@ -15,6 +15,20 @@ if TYPE_CHECKING:
     from symderive.training.tables.selection import Request
     from symderive.training.tables.table import Table
 
+COLUMN_OPTIONS = {
+    "target": ("COL", "The column to predict; A,B,C for a vector."),
+    "features": ("A,B", "Use only these columns."),
+    "drop": ("A,B", "Leave these columns out."),
+    "categories": ("A,B", "Read these columns of codes as categories."),
+}
+
+
+def column_options(command: Command) -> Command:
+    """Add the options that choose columns, which `request_of` reads."""
+    for name, (metavar, text) in reversed(COLUMN_OPTIONS.items()):
+        command = click.option(f"--{name}", metavar=metavar, multiple=True, help=text)(command)
+    return command
+
 
 def table_options(command: Command) -> Command:
     """Add `--encoding` and `--decimal`."""
@@ -28,6 +42,13 @@ def column_names(values: tuple[str, ...]) -> tuple[str, ...]:
     """Read `A,B`, given once or more. A name with a comma stands in double quotes."""
     rows = csv.reader((" ".join(value.splitlines()) for value in values), skipinitialspace=True)
     return tuple(name for row in rows for name in row if name.strip())
+
+
+def request_of(given: dict[str, Any]) -> Request:
+    from symderive.training.tables.selection import Request
+
+    target, features, drop, categories = (column_names(given[name]) for name in COLUMN_OPTIONS)
+    return Request(target, features if given["features"] else None, drop, categories)
 
 
 def table_of(

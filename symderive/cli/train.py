@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symderive.cli.options import check_destinations, degrees, deliver, load_model, model_options, note
-from symderive.cli.table_options import column_names, table_of, table_options
+from symderive.cli.table_options import column_options, request_of, table_of, table_options
 
 if TYPE_CHECKING:
     from symderive.training.study import Plan
@@ -19,10 +19,7 @@ OPTIMIZERS = ["auto", "gd", "adam", "newton", "lbfgs", "exact"]
 @click.command(short_help="Fit a model to a table.")
 @click.argument("model")
 @click.argument("data", required=False)
-@click.option("--target", metavar="COL", multiple=True, help="The column to predict; A,B,C for a vector.")
-@click.option("--features", metavar="A,B", multiple=True, help="Use only these columns.")
-@click.option("--drop", metavar="A,B", multiple=True, help="Leave these columns out.")
-@click.option("--categories", metavar="A,B", multiple=True, help="Read these columns of codes as categories.")
+@column_options
 @click.option("--positive", metavar="LABEL", help="Which of two classes is the positive one.")
 @table_options
 @click.option("--split", metavar="A/B/C|none", default="70/15/15", help="Train/validation/test.  [70/15/15]")
@@ -100,17 +97,13 @@ def _plan(model: str, given: dict[str, Any]) -> Plan:
     from symderive.training.solving import Options
     from symderive.training.splits import Shares
     from symderive.training.study import Plan
-    from symderive.training.tables.selection import Request
 
     degree = given["degree"]
     if degree is None:
         degree = default_degree(model) or "1"
     steps = {name: given[name] for name in ("optimizer", "lr", "epochs", "batch_size", "momentum", "seed")}
-    target, features, drop, categories = (
-        column_names(given[name]) for name in ("target", "features", "drop", "categories")
-    )
     return Plan(
-        Request(target, features if given["features"] else None, drop, categories),
+        request_of(given),
         Options(standardize=not given["no_standardize"], **steps),
         Shares.parse(given["split"]),
         degrees(degree, HIGHEST_DEGREE),

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symderive.cli.options import check_destinations, load_model, model_options, note, print_json
-from symderive.cli.table_options import column_names, table_of, table_options
+from symderive.cli.table_options import COLUMN_OPTIONS, column_options, request_of, table_of, table_options
 
 if TYPE_CHECKING:
     from symderive.checking.differences.steps import StepErrors
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 _FOR_MODELS = ("claims", "data", "settings", "loss")
-_FOR_TABLES = ("target", "features", "drop", "categories", "encoding", "decimal")
+_FOR_TABLES = (*COLUMN_OPTIONS, "encoding", "decimal")
 
 
 @click.command(short_help="Check a model, a formula or your own code.")
@@ -30,10 +30,7 @@ _FOR_TABLES = ("target", "features", "drop", "categories", "encoding", "decimal"
 @click.option("--claim", "claims", metavar='"d_NAME = …"', multiple=True, help="Check a formula of yours. Repeatable.")
 @model_options
 @click.option("--data", metavar="FILE", help="Check the gradient on this table's rows.")
-@click.option("--target", metavar="COL", multiple=True, help="The column to predict; A,B,C for a vector.")
-@click.option("--features", metavar="A,B", multiple=True, help="Use only these columns.")
-@click.option("--drop", metavar="A,B", multiple=True, help="Leave these columns out.")
-@click.option("--categories", metavar="A,B", multiple=True, help="Read these columns of codes as categories.")
+@column_options
 @table_options
 @click.option("--plot", metavar="FILE", help="Plot error against step size, as .png, .svg or .pdf.")
 @click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, metavar="N", help="Seed for random choices.")
@@ -129,12 +126,9 @@ def _arrays(model: Model, given: dict[str, Any]) -> tuple[Model, dict[str, Any],
     from symderive.training.signature import signature_of
     from symderive.training.solving import Options
     from symderive.training.study import prepare
-    from symderive.training.tables.selection import Request
 
     signature = signature_of(model)
-    target, features, drop, categories = (column_names(given[name]) for name in _FOR_TABLES[:4])
-    request = Request(target, features or None, drop, categories)
-    table, request = table_of(model.title, signature, given["data"], request, given)
+    table, request = table_of(model.title, signature, given["data"], request_of(given), given)
     selection, truth = prepare(signature, table, request)
     columns = Columns.learn(signature, selection, selection.rows)
     X = columns.features(signature, columns.inputs.take(selection.rows), 1, Options(standardize=False)).X

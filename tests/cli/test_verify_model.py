@@ -59,6 +59,13 @@ def test_a_table_is_read_as_train_reads_it(verify, tmp_path, model):
     assert "central difference" in (tmp_path / "steps.svg").read_text()
 
 
+def test_an_empty_list_of_features_is_refused_as_in_training(verify, tmp_path):
+    (tmp_path / "t.csv").write_text("a,y\n1,0\n2,1\n3,0\n4,1\n")
+    result = verify("logistic", "--data", "t.csv", "--target", "y", "--features", "")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "no column to use as a feature" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
