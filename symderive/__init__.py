@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from symderive.codegen.kernel import compile as compile
     from symderive.derivation import derive as derive
     from symderive.errors import SymderiveError as SymderiveError
-    from symderive.language.loading import load as load
-    from symderive.language.loading import parse as parse
+    from symderive.syntax.loading import load as load
+    from symderive.syntax.loading import parse as parse
     from symderive.training.fit import Fit as Fit
     from symderive.training.fitting import train as train
     from symderive.training.saving import load_fit as load_fit
@@ -26,9 +26,9 @@ _HOMES = {
     "compile": "codegen.kernel",
     "derive": "derivation",
     "export": "codegen.export",
-    "load": "language.loading",
+    "load": "syntax.loading",
     "load_fit": "training.saving",
-    "parse": "language.loading",
+    "parse": "syntax.loading",
     "train": "training.fitting",
     "verify": "checking.verification",
 }

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from symderive.errors import SymderiveError
 from symderive.files import write_atomically
-from symderive.language.loading import ModelLike, load
 from symderive.models import OVERVIEW, OVERVIEW_NETWORK, default_degree
 from symderive.render import formats
 from symderive.story.records import Document
 from symderive.story.telling import tell
+from symderive.syntax.loading import ModelLike, load
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 from sympy import Expr
 
+from symderive.algebra.graph import Graph, downstream
+from symderive.algebra.indices import EXAMPLES, Entry, Index, Subscript, axes, moved, rename
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions, substitute
 from symderive.calculus.chain import OUTSIDE
-from symderive.calculus.graph import Graph, downstream
-from symderive.language.indices import EXAMPLES, Entry, Index, Subscript, axes, moved, rename
-from symderive.language.model import Quantity
-from symderive.language.trees import mentions, substitute
 
 
 def with_examples(quantity: Quantity) -> Quantity:

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.calculus.normal import tidy
-from symderive.language.indices import (
+from symderive.algebra.indices import (
     Delta,
     Entry,
     Index,
@@ -22,8 +21,9 @@ from symderive.language.indices import (
     moved,
     total,
 )
-from symderive.language.model import Quantity
-from symderive.language.trees import mentions
+from symderive.algebra.normal import tidy
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions
 
 OUTSIDE = 1000  # labels from here up are never chosen as fresh, so they can be carried under any operator
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from symderive.algebra.functions import Abs
+from symderive.algebra.trees import holds
 from symderive.calculus.recognise import recognise
-from symderive.language.functions import Abs
-from symderive.language.model import Model
-from symderive.language.trees import holds
+from symderive.syntax.model import Model
 
 _TIE = "Where the arguments of {} tie, the subgradient is the slope of the first, or 0 if either is a number."
 RULES = {

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from sympy import Expr, Mul, S
 
-from symderive.calculus.graph import Graph
-from symderive.calculus.names import Glossary
-from symderive.language.indices import Entry, Index, Sum, axes, moved
-from symderive.language.model import Quantity
-from symderive.language.trees import mentions, parts, rewrite, walk
+from symderive.algebra.graph import Graph
+from symderive.algebra.indices import Entry, Index, Sum, axes, moved
+from symderive.algebra.names import Glossary
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions, parts, rewrite, walk
 
 
 @dataclass(frozen=True)

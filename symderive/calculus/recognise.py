@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from sympy import Add, Expr, Mul, S, exp, log
 
-from symderive.calculus.normal import is_natural, powers, product
-from symderive.language.functions import Abs, Log1p, Maximum, Minimum, Relu, Sigmoid, Softplus
-from symderive.language.indices import Sum, fingerprint, free, total
-from symderive.language.operators import LogSumExp, Softmax, without_shift
-from symderive.language.trees import rewrite
+from symderive.algebra.functions import Abs, Log1p, Maximum, Minimum, Relu, Sigmoid, Softplus
+from symderive.algebra.indices import Sum, fingerprint, free, total
+from symderive.algebra.normal import is_natural, powers, product
+from symderive.algebra.operators import LogSumExp, Softmax, without_shift
+from symderive.algebra.trees import rewrite
 
 
 def recognise(expr: Expr) -> Expr:

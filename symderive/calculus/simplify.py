@@ -7,14 +7,13 @@ from typing import NamedTuple
 
 from sympy import Expr, S, exp
 
-from symderive.calculus.factoring import collect, collect_throughout
-from symderive.calculus.facts import Fact, Facts
-from symderive.calculus.names import Names
-from symderive.calculus.normal import breadth, expand, tidy
-from symderive.language.functions import Sigmoid
-from symderive.language.lowering import constant_value
-from symderive.language.model import Quantity
-from symderive.language.trees import holds, length, rewrite, walk
+from symderive.algebra.factoring import collect, collect_throughout
+from symderive.algebra.facts import Fact, Facts
+from symderive.algebra.functions import Sigmoid
+from symderive.algebra.names import Names
+from symderive.algebra.normal import breadth, expand, tidy
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import constant_value, holds, length, rewrite, walk
 
 MAX_TERMS = 64
 MAX_LENGTH = 600

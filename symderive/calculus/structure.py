@@ -9,20 +9,20 @@ from functools import cached_property
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.calculus.facts import Facts
-from symderive.calculus.graph import Graph, downstream, unfolded, upstream
+from symderive.algebra.facts import Facts
+from symderive.algebra.functions import Abs, Piecewise, Where
+from symderive.algebra.graph import Graph, downstream, unfolded, upstream
+from symderive.algebra.indices import Entry, Size, Sum, axes, total
+from symderive.algebra.normal import breadth, expand
+from symderive.algebra.operators import Max
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import constant_value, holds, mentions, parts, substitute, walk
 from symderive.calculus.layers import Layer, layers, plain_params, ratio_to_bias, with_line
-from symderive.calculus.normal import breadth, expand
 from symderive.calculus.proof import MAX_TERMS, proves
 from symderive.calculus.recognise import recognise
 from symderive.calculus.sweep import Sweep
 from symderive.errors import ModelError
-from symderive.language.functions import Abs, Piecewise, Where
-from symderive.language.indices import Entry, Size, Sum, axes, total
-from symderive.language.lowering import constant_value
-from symderive.language.model import Model, Quantity
-from symderive.language.operators import Max
-from symderive.language.trees import holds, mentions, parts, substitute, walk
+from symderive.syntax.model import Model
 
 
 class Structure:

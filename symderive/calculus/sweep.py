@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 from sympy import Add, Expr, Mul, S
 
+from symderive.algebra.graph import Graph, downstream, upstream
+from symderive.algebra.indices import EXAMPLES, Delta, Entry, Index, Leaf, axes, entry_of, free, memoised
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import length, mentions, parts, substitute
 from symderive.calculus.chain import outside_axes, pull_back, push_forward
-from symderive.calculus.graph import Graph, downstream, upstream
 from symderive.calculus.simplify import Simplified, Simplifier
 from symderive.errors import ModelError
-from symderive.language.indices import EXAMPLES, Delta, Entry, Index, Leaf, axes, entry_of, free, memoised
-from symderive.language.model import Quantity
-from symderive.language.trees import length, mentions, parts, substitute
 
 MAX_WRITTEN_IN = 150  # the length of the longest gradient that is tried inside another
 MAX_SPAN = 6  # how many gradients are tried at once, through one another

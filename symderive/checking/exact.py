@@ -11,13 +11,13 @@ import mpmath
 import numpy as np
 from sympy import Add, Expr, erf, exp, log
 
-from symderive.calculus.graph import Graph, downstream
-from symderive.calculus.numeric import Number, Place, Point
+from symderive.algebra.functions import Function, LogGamma, Polygamma, Where
+from symderive.algebra.graph import Graph, downstream
+from symderive.algebra.indices import Entry, Index, Operator, Sum, axes
+from symderive.algebra.numeric import Number, Place, Point
+from symderive.algebra.quantities import Quantity, Shape
 from symderive.checking.differences.problem import Vector
 from symderive.checking.points import Values, shape_of
-from symderive.language.functions import Function, LogGamma, Polygamma, Where
-from symderive.language.indices import Entry, Index, Operator, Sum, axes
-from symderive.language.model import Quantity, Shape
 
 Result = TypeVar("Result")
 

@@ -11,14 +11,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symderive.algebra.indices import EXAMPLES
+from symderive.algebra.quantities import Quantity, Shape
 from symderive.calculus.batch import with_examples
 from symderive.checking.differences.problem import Vector
 from symderive.codegen.arguments import check_domain, checked
 from symderive.codegen.domains import sample
 from symderive.codegen.kernel import Kernel
 from symderive.errors import DataError, ModelError
-from symderive.language.indices import EXAMPLES
-from symderive.language.model import Model, Quantity, Shape
+from symderive.syntax.model import Model
 
 Values = Mapping[Quantity, Vector]
 

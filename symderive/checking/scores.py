@@ -11,8 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from symderive.algebra.graph import upstream
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions
 from symderive.calculus.batch import has_examples
-from symderive.calculus.graph import upstream
+from symderive.calculus.stable import stabilise
 from symderive.checking.blackbox import check_gradient
 from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Slopes, Undefined
@@ -20,9 +23,6 @@ from symderive.checking.findings import Check
 from symderive.checking.points import Batch, Values, shape_of
 from symderive.checking.report import ParamReport
 from symderive.codegen.kernel import Kernel
-from symderive.codegen.stable import stabilise
-from symderive.language.model import Quantity
-from symderive.language.trees import mentions
 
 EXTREMES = (0, 17, -17, 40, -40, 800, -800)
 """1 + e⁻ᶻ rounds to 1 from 17 in float32 and from 37 in float64, and eᶻ overflows from 710."""

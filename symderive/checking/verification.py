@@ -22,9 +22,9 @@ from symderive.checking.scores import check_extremes, check_hessian, score_of
 from symderive.codegen.blocks import serial_blas
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DerivationError, ModelError, SymderiveError
-from symderive.language.loading import ModelLike, load
-from symderive.language.model import Model
 from symderive.story.telling import tell
+from symderive.syntax.loading import ModelLike, load
+from symderive.syntax.model import Model
 
 Data = Mapping[str, ArrayLike]
 

@@ -16,7 +16,7 @@ from symderive.errors import SymderiveError
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from symderive.language.model import Model
+    from symderive.syntax.model import Model
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -31,7 +31,7 @@ def model_options(command: Command) -> Command:
 
 def load_model(name: str, settings: tuple[str, ...], loss: str | None) -> Model:
     """The model that MODEL, `--set` and `--loss` describe."""
-    from symderive.language.loading import load
+    from symderive.syntax.loading import load
 
     return load(name, settings=assignments(",".join(settings), "--set"), loss=loss)
 

@@ -18,7 +18,7 @@ from symderive.cli.table_options import COLUMN_OPTIONS, column_options, request_
 if TYPE_CHECKING:
     from symderive.checking.differences.steps import StepErrors
     from symderive.checking.report import Report, Verdict
-    from symderive.language.model import Model
+    from symderive.syntax.model import Model
 
 
 _FOR_MODELS = ("claims", "data", "settings", "loss")
@@ -121,7 +121,7 @@ def _check_model(name: str, given: dict[str, Any], seed: int, *, with_curves: bo
 
 def _arrays(model: Model, given: dict[str, Any]) -> tuple[Model, dict[str, Any], list[str]]:
     """The model at the table's sizes, the arrays that `train` would make of the table, and notes on reading it."""
-    from symderive.language.loading import load
+    from symderive.syntax.loading import load
     from symderive.training.fitting import Columns
     from symderive.training.signature import signature_of
     from symderive.training.solving import Options

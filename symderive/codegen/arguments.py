@@ -7,12 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symderive.algebra.indices import EXAMPLES
+from symderive.algebra.quantities import Quantity
 from symderive.calculus.batch import has_examples
 from symderive.codegen.domains import outside
 from symderive.codegen.runtime import Array
 from symderive.errors import DataError
-from symderive.language.indices import EXAMPLES
-from symderive.language.model import Model, Quantity
+from symderive.syntax.model import Model
 
 
 def checked(

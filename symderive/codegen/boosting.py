@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from symderive.algebra.quantities import Quantity
 from symderive.calculus.kinks import kinks
 from symderive.codegen import source
 from symderive.codegen.kernel import Kernel
 from symderive.errors import ModelError
-from symderive.language.model import Quantity
 
 HESSIAN_RULE = (
     "Trees need a positive Hessian. The rule: the true second derivative where that is positive (its diagonal, for "

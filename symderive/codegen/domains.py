@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from symderive.algebra.quantities import Domain
 from symderive.codegen.runtime import Array
-from symderive.language.model import Domain
 
 SUM_TOLERANCE = 1e-6
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from symderive.algebra.quantities import Quantity
 from symderive.calculus.kinks import kinks
 from symderive.codegen import boosting, source
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import SymderiveError
-from symderive.language.loading import ModelLike
-from symderive.language.model import Quantity
+from symderive.syntax.loading import ModelLike
 
 
 def export(model: ModelLike, to: str = "numpy") -> str:

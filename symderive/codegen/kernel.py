@@ -12,20 +12,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sympy import Expr
 
+from symderive.algebra.graph import downstream
+from symderive.algebra.indices import EXAMPLES, axes, moved
+from symderive.algebra.quantities import Quantity
 from symderive.calculus.batch import batched, has_examples, with_examples
 from symderive.calculus.chain import outside_axes
-from symderive.calculus.graph import downstream
+from symderive.calculus.stable import stabilise
 from symderive.calculus.structure import Structure
 from symderive.calculus.sweep import Sweep
 from symderive.codegen.arguments import check_domain, checked
 from symderive.codegen.blocks import map_blocks
 from symderive.codegen.program import Mean, Program, Result, generate
 from symderive.codegen.runtime import Array
-from symderive.codegen.stable import stabilise
 from symderive.errors import DataError, ModelError
-from symderive.language.indices import EXAMPLES, axes, moved
-from symderive.language.loading import ModelLike, load
-from symderive.language.model import Model, Quantity
+from symderive.syntax.loading import ModelLike, load
+from symderive.syntax.model import Model
 
 
 def compile(model: ModelLike) -> Kernel:

@@ -10,11 +10,7 @@ from collections.abc import Callable, Iterator
 
 from sympy import Expr, Pow, exp, log
 
-from symderive.calculus.batch import in_memory_order
-from symderive.calculus.graph import Graph
-from symderive.calculus.names import Glossary, pattern
-from symderive.codegen.logarithms import LogCosh, LogSoftmax, LogSoftplus, fixed_value
-from symderive.language.functions import (
+from symderive.algebra.functions import (
     NAMES,
     Abs,
     Comparison,
@@ -27,10 +23,14 @@ from symderive.language.functions import (
     Softplus,
     Where,
 )
-from symderive.language.indices import Entry, Index, Operator, Sum, free, moved, rename, total
-from symderive.language.model import Quantity
-from symderive.language.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
-from symderive.language.trees import length, mentions, rewrite, with_parts
+from symderive.algebra.graph import Graph
+from symderive.algebra.indices import Entry, Index, Operator, Sum, free, moved, rename, total
+from symderive.algebra.names import Glossary, pattern
+from symderive.algebra.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import length, mentions, rewrite, with_parts
+from symderive.calculus.batch import in_memory_order
+from symderive.calculus.logarithms import LogCosh, LogSoftmax, LogSoftplus, fixed_value
 
 WORDS = {Sum: "sum", Comparison: "mask", Pow: "power"}
 LINEAR_BELOW = -37  # log softplus(u) = u to double precision

@@ -10,15 +10,15 @@ from typing import NamedTuple, Protocol
 import sympy
 from sympy import Expr, Mul
 
+from symderive.algebra.functions import FUNCTIONS, Where
+from symderive.algebra.indices import EXAMPLES, Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
+from symderive.algebra.operators import Inverse, LogDet, Max
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import walk
 from symderive.calculus.batch import in_memory_order
-from symderive.calculus.reading import Reading
-from symderive.language import formula as build
-from symderive.language.formula import ATOM, PRECEDENCE, Formula
-from symderive.language.functions import FUNCTIONS, Where
-from symderive.language.indices import EXAMPLES, Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
-from symderive.language.model import Quantity
-from symderive.language.operators import Inverse, LogDet, Max
-from symderive.language.trees import walk
+from symderive.syntax import formula as build
+from symderive.syntax.formula import ATOM, PRECEDENCE, Formula
+from symderive.syntax.reading import Reading
 
 LONG_LINE = 90
 

@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 import sympy
 
+from symderive.algebra.graph import Graph, upstream
+from symderive.algebra.indices import EXAMPLES, Entry, axes
+from symderive.algebra.quantities import Quantity
 from symderive.calculus.batch import has_examples
-from symderive.calculus.graph import Graph, upstream
 from symderive.codegen import runtime
 from symderive.codegen.lines import straight_line
 from symderive.codegen.printer import Array, NumPyPrinter
-from symderive.language.indices import EXAMPLES, Entry, axes
-from symderive.language.model import Model, Quantity
+from symderive.syntax.model import Model
 
 GLOBALS: Mapping[str, Callable[[], Any]] = {
     "np": lambda: np,

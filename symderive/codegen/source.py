@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Sequence
 
 from symderive.codegen.program import GLOBALS, Program
-from symderive.language.model import Model
-from symderive.language.parser import printable
+from symderive.syntax.model import Model
+from symderive.syntax.parser import printable
 
 WIDTH = 100
 

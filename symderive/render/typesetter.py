@@ -6,12 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symderive.language import formula as build
-from symderive.language.formula import REDUCTIONS, Formula
-from symderive.language.model import Quantity
+from symderive.algebra.quantities import Quantity
 from symderive.render.boxes import EMPTY, Binds, Box, around, row
 from symderive.story.names import LETTERED, Notation, Spelled
 from symderive.story.records import relation, words
+from symderive.syntax import formula as build
+from symderive.syntax.formula import REDUCTIONS, Formula
 
 SIGNS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
 WORDED = {"maximum": "max", "minimum": "min", "logdet": "log det", "trace": "tr", "lgamma": "log Γ", "relu": "ReLU"}

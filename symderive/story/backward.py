@@ -8,18 +8,18 @@ from operator import add
 
 from sympy import Expr, Mul
 
+from symderive.algebra.facts import Fact
+from symderive.algebra.graph import downstream
+from symderive.algebra.indices import Delta, Entry, Sum, axes, entry_of
+from symderive.algebra.operators import spell_out
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import holds, length, mentions, substitute, walk
 from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.facts import Fact
-from symderive.calculus.graph import downstream
-from symderive.calculus.matrix import matrix_form
 from symderive.calculus.sweep import Gradient
-from symderive.language import formula as build
-from symderive.language.indices import Delta, Entry, Sum, axes, entry_of
-from symderive.language.model import Quantity
-from symderive.language.operators import spell_out
-from symderive.language.trees import holds, length, mentions, substitute, walk
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, listed, prose, relation
+from symderive.syntax import formula as build
+from symderive.syntax.matrix import matrix_form
 
 BRIEF = 4  # the longest gradient that is written in for the reader's sake
 MAX_LOCAL = 45  # the longest local derivative that gets a line

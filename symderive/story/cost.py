@@ -7,19 +7,19 @@ from dataclasses import replace
 
 from sympy import Add, Expr, S
 
+from symderive.algebra.graph import downstream
+from symderive.algebra.indices import Delta, Entry, Index, Size, axes, moved, rename, total
+from symderive.algebra.normal import expand
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions, substitute
 from symderive.calculus.batch import batched, of_example
 from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.graph import downstream
-from symderive.calculus.normal import expand
 from symderive.calculus.proof import proves_positive
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.indices import Delta, Entry, Index, Size, axes, moved, rename, total
-from symderive.language.model import Quantity
-from symderive.language.trees import mentions, substitute
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
 
 
 class Batch:

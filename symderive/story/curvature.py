@@ -6,19 +6,19 @@ from contextlib import suppress
 
 from sympy import Expr
 
+from symderive.algebra.functions import PARTIAL, Log1p
+from symderive.algebra.indices import Delta, Entry, axes, free, fresh_axes, total
+from symderive.algebra.normal import is_natural
+from symderive.algebra.operators import Inverse, LogDet, Softmax, spell_out
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import holds, mentions, walk
 from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.normal import is_natural
 from symderive.calculus.proof import proves, proves_positive
 from symderive.errors import ModelError
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.functions import PARTIAL, Log1p
-from symderive.language.indices import Delta, Entry, axes, free, fresh_axes, total
-from symderive.language.model import Quantity
-from symderive.language.operators import Inverse, LogDet, Softmax, spell_out
-from symderive.language.trees import holds, mentions, walk
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
 
 
 def curvature(work: Work) -> Section:

@@ -8,17 +8,18 @@ from itertools import product
 
 from sympy import Expr
 
-from symderive.calculus.numeric import agree
-from symderive.calculus.writing_out import write_out
+from symderive.algebra.indices import Entry, Operator, entry_of
+from symderive.algebra.numeric import agree
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import length, parts
+from symderive.algebra.writing_out import write_out
 from symderive.errors import DerivationError, ModelError
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.indices import Entry, Operator, entry_of
-from symderive.language.model import Model, Quantity
-from symderive.language.trees import length, parts
 from symderive.story.backward import final
 from symderive.story.page import Page, Work
 from symderive.story.records import Check, Prose, Section, Step, listed, prose, relation
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
+from symderive.syntax.model import Model
 
 MAX_SIZE = 100
 MAX_SYMBOLS = 30_000

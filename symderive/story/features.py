@@ -6,17 +6,17 @@ from dataclasses import replace
 
 from sympy import S
 
+from symderive.algebra.facts import Facts
+from symderive.algebra.indices import Entry, axes, entry_of, fresh_axes, moved
+from symderive.algebra.trees import mentions, substitute
 from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.facts import Facts
 from symderive.calculus.sweep import Sweep
 from symderive.errors import ModelError
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.indices import Entry, axes, entry_of, fresh_axes, moved
-from symderive.language.trees import mentions, substitute
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose, relation, words
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
 
 LISTED = 4  # the highest degree whose powers are all written
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.model import Model
 from symderive.story import backward, statement
 from symderive.story.page import Work
 from symderive.story.records import Check, Document, Prose, Section, Step, prose
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
+from symderive.syntax.model import Model
 
 
 def overview(models: Sequence[Model], network: Model) -> Document:

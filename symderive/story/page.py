@@ -8,23 +8,24 @@ from typing import Any
 
 from sympy import Expr, sympify
 
-from symderive.calculus.entrywise import EntryReading, Letters
-from symderive.calculus.facts import Fact, Facts
-from symderive.calculus.graph import Graph, downstream, unfolded
-from symderive.calculus.matrix import matrix_form
-from symderive.calculus.numeric import agree
+from symderive.algebra.facts import Fact, Facts
+from symderive.algebra.graph import Graph, downstream, unfolded
+from symderive.algebra.indices import Entry, Index, Subscript, free, total
+from symderive.algebra.numeric import agree
+from symderive.algebra.quantities import Quantity, Role, Shape
+from symderive.algebra.trees import length, mentions
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.structure import Structure
 from symderive.calculus.sweep import Sweep
 from symderive.errors import DerivationError
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.indices import Entry, Index, Subscript, free, total
-from symderive.language.lowering import ARITHMETIC, lower
-from symderive.language.model import Model, Quantity, Role, Shape
-from symderive.language.trees import length, mentions
 from symderive.story.names import Notation, spelled
 from symderive.story.records import Check, Prose, Section, Step, relation
+from symderive.syntax import formula as build
+from symderive.syntax.entrywise import EntryReading, Letters
+from symderive.syntax.formula import Formula
+from symderive.syntax.lowering import ARITHMETIC, lower
+from symderive.syntax.matrix import matrix_form
+from symderive.syntax.model import Model
 
 RESTATED = 40  # the longest loss that a section restates
 LAST = 5000  # the place of a symbol that is not the model's own

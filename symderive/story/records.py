@@ -20,8 +20,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from symderive.language.formula import Formula
 from symderive.story.names import Notation
+from symderive.syntax.formula import Formula
 
 Check = Literal["definition", "proved", "numeric"]
 Prose = tuple[str | Formula, ...]  # plain text, with formulas in line

@@ -7,16 +7,16 @@ from collections.abc import Iterator
 import sympy
 from sympy import Expr, S, log
 
+from symderive.algebra.functions import Greater, Sigmoid, Where
+from symderive.algebra.indices import Entry
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import holds
 from symderive.calculus.chain import partial as slope_of
 from symderive.calculus.proof import proves, proves_positive
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.functions import Greater, Sigmoid, Where
-from symderive.language.indices import Entry
-from symderive.language.model import Quantity
-from symderive.language.trees import holds
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation, words
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
 
 
 def sections(work: Work) -> Iterator[Section]:

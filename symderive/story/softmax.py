@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 from sympy import Expr, exp
 
+from symderive.algebra.facts import Fact
+from symderive.algebra.indices import Delta, Entry, Index, Operator, leaves, rename, total
+from symderive.algebra.operators import Max, Softmax, spell_out
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import holds, substitute, walk
 from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.facts import Fact
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.indices import Delta, Entry, Index, Operator, leaves, rename, total
-from symderive.language.model import Quantity
-from symderive.language.operators import Max, Softmax, spell_out
-from symderive.language.trees import holds, substitute, walk
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, prose, relation
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
 
 
 @dataclass(frozen=True)

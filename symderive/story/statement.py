@@ -6,16 +6,17 @@ from collections.abc import Sequence
 
 from sympy import Expr
 
+from symderive.algebra.functions import Sigmoid
+from symderive.algebra.indices import Entry, axes
+from symderive.algebra.operators import Softmax
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import length
 from symderive.calculus.kinks import kinks
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.functions import Sigmoid
-from symderive.language.indices import Entry, axes
-from symderive.language.model import Model, Quantity
-from symderive.language.operators import Softmax
-from symderive.language.trees import length
 from symderive.story.page import Page, Shown, Work
 from symderive.story.records import Prose, Section, listed, prose, relation
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
+from symderive.syntax.model import Model
 
 
 def statement(work: Work) -> Section:

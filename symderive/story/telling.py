@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
-from symderive.language.model import Model
 from symderive.story import backward, cost, curvature, entries, features, sigmoid, softmax, statement
 from symderive.story.page import Work
 from symderive.story.records import Document, Section
 from symderive.story.two_classes import two_classes
+from symderive.syntax.model import Model
 
 
 def tell(model: Model, hessian: bool, degree: int | None, expand: Mapping[str, int | str] | None) -> Document:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from sympy import Expr, exp
 
+from symderive.algebra.functions import Sigmoid
+from symderive.algebra.graph import unfolded
+from symderive.algebra.indices import Entry, Operator, rename
+from symderive.algebra.trees import holds
+from symderive.algebra.writing_out import write_out
 from symderive.calculus.chain import partial as slope_of
-from symderive.calculus.graph import unfolded
 from symderive.calculus.recognise import recognise
-from symderive.calculus.writing_out import write_out
-from symderive.language import formula as build
-from symderive.language.functions import Sigmoid
-from symderive.language.indices import Entry, Operator, rename
-from symderive.language.trees import holds
 from symderive.story.page import Page, Shown, partial
 from symderive.story.records import Section, prose
 from symderive.story.softmax import Use
+from symderive.syntax import formula as build
 
 
 class _Pair:

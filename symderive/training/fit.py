@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from symderive.codegen.blocks import map_blocks
 from symderive.errors import DataError, ModelError
 from symderive.files import write_atomically
-from symderive.language.model import Model
+from symderive.syntax.model import Model
 from symderive.training.features import FeatureMap, Inputs
 from symderive.training.signature import Signature, signature_of
 from symderive.training.tables.selection import describe_stray

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symderive.errors import DataError
-from symderive.language.loading import ModelLike, load
+from symderive.syntax.loading import ModelLike, load
 from symderive.training.basis import Basis
 from symderive.training.features import Category, FeatureMap, Inputs, check_size
 from symderive.training.fit import Fit, as_matrix, has_names

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from symderive.errors import DataError, SymderiveError
-from symderive.language.loading import parse
+from symderive.syntax.loading import parse
 from symderive.training.basis import Basis
 from symderive.training.features import HIGHEST_DEGREE, MOST_FEATURES, Category, FeatureMap
 from symderive.training.fit import Fit

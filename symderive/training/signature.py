@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from symderive.calculus.graph import downstream
+from symderive.algebra.graph import downstream
+from symderive.algebra.quantities import Domain, Quantity
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DataError, ModelError
-from symderive.language.model import Domain, Model, Quantity
+from symderive.syntax.model import Model
 from symderive.training.tables.table import Floats
 
 NO_OUTPUT = "This model predicts nothing. To predict, give it a line that defines yhat without the target."

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from symderive.errors import DataError, SymderiveError
-from symderive.language.model import Model
+from symderive.syntax.model import Model
 from symderive.training.features import Inputs, check_size
 from symderive.training.fit import Fit
 from symderive.training.fitting import Columns, fit_features

@@ -9,10 +9,10 @@ import pytest
 import sympy
 
 import symderive
+from symderive.algebra.functions import FUNCTIONS
+from symderive.algebra.indices import axes
+from symderive.algebra.numeric import Point
 from symderive.calculus.chain import derivative, outside_axes, pull_back
-from symderive.calculus.numeric import Point
-from symderive.language.functions import FUNCTIONS
-from symderive.language.indices import axes
 
 A = sympy.Matrix(2, 2, lambda i, j: sympy.Symbol(f"a{i + 1}{j + 1}", real=True))
 V, EXP = A[0, :].T + A[1, :].T, A.applyfunc(sympy.exp)  # V is sum(A, axis=0)

@@ -3,11 +3,11 @@ import ast
 import pytest
 
 import symderive
-from symderive.calculus.facts import Facts
-from symderive.calculus.numeric import agree
+from symderive.algebra.facts import Facts
+from symderive.algebra.numeric import agree
 from symderive.calculus.proof import proves, proves_positive
-from symderive.language.expressions import Scope
-from symderive.language.lowering import lower
+from symderive.syntax.expressions import Scope
+from symderive.syntax.lowering import lower
 
 MODEL = symderive.parse("""
     y: OneHot[K]

@@ -152,8 +152,8 @@ def test_a_wrong_rule_is_caught_against_the_meaning_of_its_function(model, fault
     """In a process of its own, because SymPy would remember the wrong derivatives."""
     script = f"""
 from symderive.cli import main
-from symderive.language.functions import Sigmoid
-from symderive.language.operators import Delta, Softmax
+from symderive.algebra.functions import Sigmoid
+from symderive.algebra.operators import Delta, Softmax
 {fault}
 main(["derive", "{model}"])
 """

@@ -10,19 +10,20 @@ from itertools import chain, product
 
 from sympy import Add, Expr, Mul, S
 
+from symderive.algebra.functions import COMPARISONS
+from symderive.algebra.graph import Graph, downstream, upstream
+from symderive.algebra.indices import Entry, Index, Operator, Size, axes, free, moved, rename
+from symderive.algebra.normal import breadth, expand
+from symderive.algebra.operators import Softmax
+from symderive.algebra.quantities import Quantity, Shape
+from symderive.algebra.trees import holds, mentions, substitute, walk
 from symderive.calculus.chain import derivative, outside_axes, pull_back
-from symderive.calculus.graph import Graph, downstream, upstream
-from symderive.calculus.matrix import matrix_form
-from symderive.calculus.normal import breadth, expand
 from symderive.errors import ModelError
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.functions import COMPARISONS
-from symderive.language.indices import Entry, Index, Operator, Size, axes, free, moved, rename
-from symderive.language.lowering import lower
-from symderive.language.model import Model, Quantity, Shape
-from symderive.language.operators import Softmax
-from symderive.language.trees import holds, mentions, substitute, walk
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
+from symderive.syntax.lowering import lower
+from symderive.syntax.matrix import matrix_form
+from symderive.syntax.model import Model
 
 _MOST_TERMS = 12
 _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "sum": "mean", "mean": "sum"}

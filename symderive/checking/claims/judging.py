@@ -11,7 +11,9 @@ from itertools import islice
 
 import numpy as np
 
-from symderive.calculus.matrix import matrix_form
+from symderive.algebra.indices import Entry, axes
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions
 from symderive.calculus.proof import proves
 from symderive.calculus.sweep import Sweep
 from symderive.checking.claims.guesses import Guesses
@@ -21,15 +23,14 @@ from symderive.checking.exact import Undefined
 from symderive.checking.findings import ClaimReport, Counterexample, ModelReport
 from symderive.checking.report import BEST_FIRST, ParamReport
 from symderive.errors import ModelError
-from symderive.language.expressions import Scope, refuse, suggestion
-from symderive.language.formula import Formula, FormulaError, describe
-from symderive.language.indices import Entry, axes
-from symderive.language.lowering import lower
-from symderive.language.model import Model, Quantity
-from symderive.language.parser import located, syntax_tree
-from symderive.language.trees import mentions
 from symderive.story.backward import final
 from symderive.story.page import Work
+from symderive.syntax.expressions import Scope, refuse, suggestion
+from symderive.syntax.formula import Formula, FormulaError, describe
+from symderive.syntax.lowering import lower
+from symderive.syntax.matrix import matrix_form
+from symderive.syntax.model import Model
+from symderive.syntax.parser import located, syntax_tree
 
 _TWO_VECTORS = re.compile(r"\[\w+\] (@|and) \[\w+\]")
 _FORM = "write a claim as d_NAME = FORMULA, where d_NAME is the gradient of the loss with respect to NAME"

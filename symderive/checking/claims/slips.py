@@ -10,15 +10,15 @@ from itertools import chain, islice, product
 import numpy as np
 from sympy import Expr
 
-from symderive.calculus.graph import upstream
+from symderive.algebra.functions import Abs, Comparison, Equal, Greater, Piecewise
+from symderive.algebra.graph import upstream
+from symderive.algebra.indices import Entry, Size
+from symderive.algebra.trees import walk
 from symderive.checking.claims.guesses import Guess, Guesses
 from symderive.checking.claims.trials import Trial, differ
 from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Undefined
 from symderive.errors import ModelError
-from symderive.language.functions import Abs, Comparison, Equal, Greater, Piecewise
-from symderive.language.indices import Entry, Size
-from symderive.language.trees import walk
 
 _MOST_GUESSES = 150  # of each kind
 _ENOUGH_TRIALS = 8  # of those that fail, and again of the others

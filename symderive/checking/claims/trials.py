@@ -17,16 +17,16 @@ import numpy as np
 from numpy.typing import NDArray
 from sympy import Expr
 
-from symderive.calculus.graph import Graph, upstream
+from symderive.algebra.functions import Abs, Comparison, Piecewise
+from symderive.algebra.graph import Graph, upstream
+from symderive.algebra.indices import Operator, free, rename
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import constant_value, mentions, parts
 from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Undefined
 from symderive.checking.points import Values, count_entries, draw, small_sizes
 from symderive.errors import DerivationError
-from symderive.language.functions import Abs, Comparison, Piecewise
-from symderive.language.indices import Operator, free, rename
-from symderive.language.lowering import constant_value
-from symderive.language.model import Model, Quantity
-from symderive.language.trees import mentions, parts
+from symderive.syntax.model import Model
 
 _SCALES = (1, 1, 1, 2, 1, 0.05, 1, 8)
 _ORDINARY_TRIALS = 24

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from symderive.algebra.quantities import Quantity
 from symderive.codegen.blocks import sum_blocks
 from symderive.codegen.kernel import Kernel
-from symderive.language.model import Quantity
 from symderive.training.optimisers import Array, Rows
 from symderive.training.optimisers.design import Design
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from symderive.algebra.functions import COMPARISONS, FUNCTIONS
+from symderive.algebra.quantities import Quantity, Shape
 from symderive.errors import ModelError
-from symderive.language.functions import COMPARISONS, FUNCTIONS
-from symderive.language.model import Quantity, Shape
 
 REDUCTIONS = ("sum", "mean", "max", "logsumexp", "norm")
 ARITY = {name: row.arity for name, row in FUNCTIONS.items()} | {

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from sympy import Expr, S
 
-from symderive.calculus.normal import breadth, expand, is_natural, is_simple
-from symderive.language.indices import EXAMPLES, Entry, Index, Operator, Sum, axes, rename
-from symderive.language.model import Quantity
-from symderive.language.operators import Inverse, Softmax
-from symderive.language.trees import length, mentions, rewrite, substitute
+from symderive.algebra.indices import EXAMPLES, Entry, Index, Operator, Sum, axes, rename
+from symderive.algebra.normal import breadth, expand, is_natural, is_simple
+from symderive.algebra.operators import Inverse, Softmax
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import length, mentions, rewrite, substitute
 
 MAX_UNFOLDINGS = 4
 SMALL = 120  # the longest definition, and the most terms, worth opening to look for a fact

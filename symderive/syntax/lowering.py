@@ -8,10 +8,11 @@ from collections.abc import Callable
 import sympy
 from sympy import Expr, Mul
 
-from symderive.language.formula import REDUCTIONS, Formula, FormulaError
-from symderive.language.functions import COMPARISONS, FUNCTIONS, Abs
-from symderive.language.indices import Delta, Entry, Index, Size, Subscript, axes, fresh_axes, leaves, total
-from symderive.language.operators import Inverse, LogDet, LogSumExp, Max, Softmax
+from symderive.algebra.functions import COMPARISONS, FUNCTIONS, Abs
+from symderive.algebra.indices import Delta, Entry, Index, Size, Subscript, axes, fresh_axes, total
+from symderive.algebra.operators import Inverse, LogDet, LogSumExp, Max, Softmax
+from symderive.algebra.trees import constant_value
+from symderive.syntax.formula import REDUCTIONS, Formula, FormulaError
 
 MAX_EXPONENT = 1000
 MAX_BITS = 4096  # of an exact number's numerator or denominator
@@ -124,13 +125,3 @@ def _limit_exponent(formula: Formula, exponent: Expr) -> None:
     value = constant_value(exponent)
     if value is not None and abs(value) > MAX_EXPONENT:
         raise FormulaError(f"this exponent is beyond the limit of ±{MAX_EXPONENT}", formula.span)
-
-
-def constant_value(expr: Expr) -> Expr | None:
-    """The value of an expression in numbers and `Const`s alone."""
-    if expr.is_Rational:
-        return expr
-    found = leaves(expr)
-    if not all(isinstance(leaf, Entry) and leaf.quantity.role == "const" for leaf in found):
-        return None
-    return expr.xreplace({leaf: sympy.Rational(repr(leaf.quantity.value)) for leaf in found}).evalf()

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping
 
 from sympy import Expr
 
-from symderive.language.model import Quantity
-from symderive.language.trees import length, mentions, nesting, substitute
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import length, mentions, nesting, substitute
 
 Graph = Mapping[Quantity, Expr]
 

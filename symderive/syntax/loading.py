@@ -11,11 +11,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from symderive.errors import ModelError
-from symderive.language.expressions import suggestion
-from symderive.language.formula import FormulaError
-from symderive.language.model import Model
-from symderive.language.parser import MAX_CHARACTERS, assigned_name, located, read_model, syntax_tree
 from symderive.models import BUILTINS, path_of
+from symderive.syntax.expressions import suggestion
+from symderive.syntax.formula import FormulaError
+from symderive.syntax.model import Model
+from symderive.syntax.parser import MAX_CHARACTERS, assigned_name, located, read_model, syntax_tree
 
 ModelLike = Model | str | os.PathLike[str]
 Settings = Mapping[str, float | str]

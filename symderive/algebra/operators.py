@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from sympy import Add, Expr, S, exp, log
 
-from symderive.language.functions import Equal, Function, Where
-from symderive.language.indices import Delta, Index, Operator, Subscript, free, total
-from symderive.language.trees import length, rewrite
+from symderive.algebra.functions import Equal, Function, Where
+from symderive.algebra.indices import Delta, Index, Operator, Subscript, free, total
+from symderive.algebra.trees import length, rewrite
 
 MAX_SPELLED = 200
 

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 import sympy
 from sympy import Add, Expr, Mul
 
-from symderive.language.model import Quantity
+from symderive.algebra.quantities import Quantity
 
 # Expressions are immutable and share most of their parts, so remembering recent answers keeps walks linear.
 memoised = lru_cache(maxsize=1 << 15)

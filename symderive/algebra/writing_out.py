@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from sympy import Add, Expr, Integer
 
-from symderive.language.indices import Operator, Size, Sum
-from symderive.language.operators import LogSumExp, Softmax
-from symderive.language.trees import with_parts
+from symderive.algebra.indices import Operator, Size, Sum
+from symderive.algebra.operators import LogSumExp, Softmax
+from symderive.algebra.trees import with_parts
 
 
 def write_out(expr: Expr, sizes: Mapping[str, int]) -> Expr:

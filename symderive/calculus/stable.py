@@ -8,20 +8,7 @@ from __future__ import annotations
 
 from sympy import Add, Expr, Mul, S, exp, log
 
-from symderive.calculus.graph import Graph
-from symderive.calculus.names import Names
-from symderive.calculus.normal import is_natural, powers, product
-from symderive.calculus.recognise import recognise
-from symderive.codegen.logarithms import (
-    SATURATING,
-    LogSoftmax,
-    by_case,
-    fixed_value,
-    logarithm,
-    logarithm_or_minus_infinity,
-    positive_part,
-)
-from symderive.language.functions import (
+from symderive.algebra.functions import (
     PARTIAL,
     Abs,
     Cosh,
@@ -35,10 +22,23 @@ from symderive.language.functions import (
     Softplus,
     Where,
 )
-from symderive.language.indices import Entry, Operator, Sum, free
-from symderive.language.model import Quantity
-from symderive.language.operators import LogSumExp, Max, Softmax
-from symderive.language.trees import holds, length, mentions, nesting, parts, rewrite, substitute, with_parts
+from symderive.algebra.graph import Graph
+from symderive.algebra.indices import Entry, Operator, Sum, free
+from symderive.algebra.names import Names
+from symderive.algebra.normal import is_natural, powers, product
+from symderive.algebra.operators import LogSumExp, Max, Softmax
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import holds, length, mentions, nesting, parts, rewrite, substitute, with_parts
+from symderive.calculus.logarithms import (
+    SATURATING,
+    LogSoftmax,
+    by_case,
+    fixed_value,
+    logarithm,
+    logarithm_or_minus_infinity,
+    positive_part,
+)
+from symderive.calculus.recognise import recognise
 
 GROWING = (exp, Cosh, Sinh, Expm1)
 MAX_OPENED, MAX_NESTING = 80, 10  # of the largest definition that a rewrite looks into

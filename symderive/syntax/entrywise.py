@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, count
 
-from symderive.calculus.matrix import matrix_form
-from symderive.calculus.reading import Reading
-from symderive.language.formula import Formula
-from symderive.language.indices import Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
-from symderive.language.operators import ArgMax, Inverse, LogDet, LogSumExp, Max, Softmax, SumOfOthers
+from symderive.algebra.indices import Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
+from symderive.algebra.operators import ArgMax, Inverse, LogDet, LogSumExp, Max, Softmax, SumOfOthers
+from symderive.syntax.formula import Formula
+from symderive.syntax.matrix import matrix_form
+from symderive.syntax.reading import Reading
 
 ALPHABET = "ijlmprsuvk"  # each has a subscript form in Unicode
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 
-from sympy import Expr
+from sympy import Expr, Rational
 
-from symderive.language.indices import Entry, Operator, entry_of, memoised
-from symderive.language.model import Quantity
+from symderive.algebra.indices import Entry, Operator, entry_of, leaves, memoised
+from symderive.algebra.quantities import Quantity
 
 
 @memoised
@@ -80,3 +80,13 @@ def substitute(expr: Expr, definitions: Mapping[Quantity, Expr]) -> Expr:
     if isinstance(expr, Entry):
         return entry_of(definitions[expr.quantity], expr)
     return with_parts(expr, lambda part: substitute(part, definitions))
+
+
+def constant_value(expr: Expr) -> Expr | None:
+    """The value of an expression in numbers and `Const`s alone."""
+    if expr.is_Rational:
+        return expr
+    found = leaves(expr)
+    if not all(isinstance(leaf, Entry) and leaf.quantity.role == "const" for leaf in found):
+        return None
+    return expr.xreplace({leaf: Rational(repr(leaf.quantity.value)) for leaf in found}).evalf()

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from symderive.algebra.quantities import DOMAINS, Quantity, Role, Shape
 from symderive.errors import ModelError
-from symderive.language.expressions import MAX_NESTING, Scope, literal, refuse, suggestion
-from symderive.language.formula import FormulaError, describe
-from symderive.language.lowering import lower
-from symderive.language.model import DOMAINS, Definition, Model, Quantity, Role, Shape
+from symderive.syntax.expressions import MAX_NESTING, Scope, literal, refuse, suggestion
+from symderive.syntax.formula import FormulaError, describe
+from symderive.syntax.lowering import lower
+from symderive.syntax.model import Definition, Model
 
 MAX_CHARACTERS = 100_000
 MAX_LINES = 1000

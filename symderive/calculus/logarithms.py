@@ -7,11 +7,11 @@ from math import comb
 
 from sympy import Add, Expr, Mul, S, exp, log
 
-from symderive.calculus.normal import breadth, expand, powers, product
-from symderive.language.functions import Abs, Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
-from symderive.language.indices import Delta, Entry, Index, Operator, Size, Sum, fingerprint, leaves, memoised, total
-from symderive.language.lowering import constant_value
-from symderive.language.operators import LogSumExp, Softmax
+from symderive.algebra.functions import Abs, Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
+from symderive.algebra.indices import Delta, Entry, Index, Operator, Size, Sum, fingerprint, leaves, memoised, total
+from symderive.algebra.normal import breadth, expand, powers, product
+from symderive.algebra.operators import LogSumExp, Softmax
+from symderive.algebra.trees import constant_value
 
 SATURATING = (exp, Cosh, Tanh, Sigmoid, Softplus, Softmax)  # whose values reach 0, 1 or ∞ in floating point
 MAX_DEGREE = 8

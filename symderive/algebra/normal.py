@@ -8,8 +8,8 @@ from itertools import permutations
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.language.indices import Delta, Entry, Index, Size, Sum, fingerprint, free, memoised, split, total
-from symderive.language.trees import length, mentions, rewrite, walk
+from symderive.algebra.indices import Delta, Entry, Index, Size, Sum, fingerprint, free, memoised, split, total
+from symderive.algebra.trees import length, mentions, rewrite, walk
 
 MAX_NESTED = 4  # indices among which every order of summation is tried
 

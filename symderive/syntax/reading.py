@@ -8,12 +8,12 @@ from functools import reduce
 import sympy
 from sympy import Expr, S
 
-from symderive.calculus.normal import content, latest, powers
-from symderive.language import formula as build
-from symderive.language.formula import Formula
-from symderive.language.functions import NAMES, Comparison, Polygamma
-from symderive.language.indices import Delta, Entry, Leaf, Operator, Size, fingerprint, free
-from symderive.language.trees import length, mentions
+from symderive.algebra.functions import NAMES, Comparison, Polygamma
+from symderive.algebra.indices import Delta, Entry, Leaf, Operator, Size, fingerprint, free
+from symderive.algebra.normal import content, latest, powers
+from symderive.algebra.trees import length, mentions
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula
 
 ROLES = ("adjoint", "param", "target", "defined", "input")  # the order of plain factors
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 from sympy import Add, Expr, Mul
 
-from symderive.calculus.facts import Facts
-from symderive.calculus.normal import expand
-from symderive.calculus.reading import Reading, chain, factor_order
+from symderive.algebra.facts import Facts
+from symderive.algebra.indices import Delta, Entry, Index, Leaf, Operator, Size, Subscript, Sum, free, leaves, rename
+from symderive.algebra.normal import expand
+from symderive.algebra.operators import ArgMax, Inverse, LogDet, Max, Softmax
+from symderive.algebra.quantities import Shape
+from symderive.algebra.trees import holds
 from symderive.errors import ModelError
-from symderive.language import formula as build
-from symderive.language.formula import Formula, apply
-from symderive.language.indices import Delta, Entry, Index, Leaf, Operator, Size, Subscript, Sum, free, leaves, rename
-from symderive.language.model import Shape
-from symderive.language.operators import ArgMax, Inverse, LogDet, Max, Softmax
-from symderive.language.trees import holds
+from symderive.syntax import formula as build
+from symderive.syntax.formula import Formula, apply
+from symderive.syntax.reading import Reading, chain, factor_order
 
 Axes = tuple[Subscript, ...]
 

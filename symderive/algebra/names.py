@@ -7,10 +7,10 @@ from itertools import pairwise, permutations
 
 from sympy import Expr, Mul
 
-from symderive.calculus.normal import content, powers
-from symderive.language.indices import Entry, Index, Leaf, Operator, fingerprint, free, memoised, rename
-from symderive.language.model import Quantity
-from symderive.language.trees import mentions, with_parts
+from symderive.algebra.indices import Entry, Index, Leaf, Operator, fingerprint, free, memoised, rename
+from symderive.algebra.normal import content, powers
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import mentions, with_parts
 
 
 @memoised

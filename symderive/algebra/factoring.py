@@ -6,9 +6,9 @@ from collections import defaultdict
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.calculus.normal import Powers, powers, product
-from symderive.language.indices import Size, Sum, fingerprint, free, fresh, memoised, total
-from symderive.language.trees import length, with_parts
+from symderive.algebra.indices import Size, Sum, fingerprint, free, fresh, memoised, total
+from symderive.algebra.normal import Powers, powers, product
+from symderive.algebra.trees import length, with_parts
 
 FEW_TERMS = 8  # up to which several groupings are tried
 

@@ -7,9 +7,9 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from symderive.language import formula as build
-from symderive.language.formula import ARITY, REDUCTIONS, Formula, FormulaError, Span
-from symderive.language.model import Quantity
+from symderive.algebra.quantities import Quantity
+from symderive.syntax import formula as build
+from symderive.syntax.formula import ARITY, REDUCTIONS, Formula, FormulaError, Span
 
 MAX_NESTING = 60  # operations, where a call counts as CALL_WEIGHT of them
 CALL_WEIGHT = 3

@@ -10,12 +10,12 @@ from typing import Any
 import mpmath
 from sympy import Expr
 
-from symderive.calculus.graph import Graph
+from symderive.algebra.functions import Comparison, Function, LogGamma, Polygamma, Where
+from symderive.algebra.graph import Graph
+from symderive.algebra.indices import Delta, Entry, Index, Leaf, Operator, Size, Sum, axes, free
+from symderive.algebra.operators import Inverse, LogDet, Max
+from symderive.algebra.quantities import Quantity
 from symderive.errors import ModelError
-from symderive.language.functions import Comparison, Function, LogGamma, Polygamma, Where
-from symderive.language.indices import Delta, Entry, Index, Leaf, Operator, Size, Sum, axes, free
-from symderive.language.model import Quantity
-from symderive.language.operators import Inverse, LogDet, Max
 
 DIGITS = 50
 MAX_BITS = 10_000

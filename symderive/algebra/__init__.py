@@ -1,0 +1,1 @@
+"""Index notation at symbolic sizes: expressions, programs, their normal form and their values."""

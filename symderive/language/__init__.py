@@ -1,1 +1,0 @@
-"""The model language: parsing, shapes, index notation and the table of functions."""
