@@ -1,5 +1,42 @@
 """The errors that symderive raises. Each message names the cause and is fit to show as it is."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import ClassVar
+
+
+class Option:
+    """An option in a message or a note, spelled as its reader would give it.
+
+    `f"Give {Option('l2', 0.1)}"` reads `l2=0.1` in Python and `--l2 0.1` in a command. `flag` is for an option that
+    the command names differently, as in `Option("settings", {"H": 8}, flag="--set")`.
+    """
+
+    _as_flags: ClassVar[bool] = False  # not a context variable, which a command's worker threads would not see
+
+    def __init__(self, keyword: str, value: object = None, *, flag: str | None = None) -> None:
+        self.keyword, self.value, self.flag = keyword, value, flag or "--" + keyword.replace("_", "-")
+
+    def __str__(self) -> str:
+        if not Option._as_flags:
+            return f"{self.keyword}={'' if self.value is None else repr(self.value)}"
+        if self.value is None or isinstance(self.value, bool):
+            return self.flag
+        if isinstance(self.value, dict):
+            return " ".join(f"{self.flag} {name}={value}" for name, value in self.value.items())
+        values = self.value if isinstance(self.value, list | tuple) else [self.value]
+        return f"{self.flag} {','.join(map(str, values))}"
+
+    @staticmethod
+    @contextmanager
+    def as_flags() -> Iterator[None]:
+        """Spell options as flags while a command runs."""
+        before, Option._as_flags = Option._as_flags, True
+        try:
+            yield
+        finally:
+            Option._as_flags = before
+
 
 class SymderiveError(Exception):
     """Bad usage, model or data."""

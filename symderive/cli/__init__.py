@@ -14,7 +14,7 @@ from symderive.cli.models import models
 from symderive.cli.predict import predict
 from symderive.cli.train import train
 from symderive.cli.verify import verify
-from symderive.errors import SymderiveError
+from symderive.errors import Option, SymderiveError
 
 
 class Commands(click.Group):
@@ -22,7 +22,8 @@ class Commands(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with Option.as_flags():
+                return super().invoke(ctx)
         except SymderiveError as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(error.exit_status)
