@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import ClassVar
 
+OWN_FAULT = 70  # the exit status EX_SOFTWARE of sysexits.h
+
 
 class Option:
     """An option in a message or a note, spelled as its reader would give it.
@@ -53,9 +55,9 @@ class DataError(SymderiveError):
 
 
 class DerivationError(SymderiveError):
-    """A step of a derivation failed its check."""
+    """A step of symderive's own derivation failed its check."""
 
-    exit_status = 1
+    exit_status = OWN_FAULT
 
 
 class DivergenceError(SymderiveError):

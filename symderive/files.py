@@ -1,5 +1,6 @@
 """Writing a file so that a failure leaves any older one whole."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -20,14 +21,17 @@ def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None
 
 
 def _replace(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    if path.exists() and not os.access(path, os.W_OK):  # a rename would not ask
+        raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+    # Each writer has a draft of its own. Those of `tempfile` are private to the user, whatever the umask.
+    draft = path.with_name(f".symderive-{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("wb") as stream:
+        with draft.open("xb") as stream:
+            if path.exists():
+                shutil.copymode(path, draft)
             stream.write(data)
             stream.flush()
             os.fsync(stream.fileno())
-        if path.exists():
-            shutil.copymode(path, draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

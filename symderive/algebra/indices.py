@@ -11,7 +11,6 @@ the depth of its body, so two sums that differ only in the name of the bound ind
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
 from hashlib import blake2b
 from itertools import count
 from typing import NamedTuple, Self
@@ -19,11 +18,8 @@ from typing import NamedTuple, Self
 import sympy
 from sympy import Add, Expr, Mul
 
+from symderive.algebra.memory import memoised as memoised
 from symderive.algebra.quantities import Quantity
-
-# Expressions are immutable and share most of their parts, so remembering recent answers keeps walks linear.
-memoised = lru_cache(maxsize=1 << 15)
-
 
 EXAMPLES = "#"  # the size of the example axis, under a name that no model can use
 

@@ -83,12 +83,22 @@ def check_destinations(outputs: list[str | None], inputs: list[str | None]) -> N
         if name is None or name == "-":
             continue
         path = Path(name).resolve()
-        if path in taken:
+        if any(_same_file(path, other) for other in taken):
             raise SymderiveError(f"{name} is also used by this command, and would be lost. Choose another name.")
         if path.is_dir() or not path.parent.is_dir():
             problem = "it is a folder" if path.is_dir() else f"there is no folder {Path(name).parent}"
             raise SymderiveError(f"cannot write {name}: {problem}")
         taken.append(path)
+
+
+def _same_file(one: Path, other: Path) -> bool:
+    """A file can have several names: links, and other capitals on Windows and macOS.
+
+    Two files that are both yet to be written cannot be asked, so their names must differ by more than capitals.
+    """
+    if one.exists() or other.exists():
+        return one.exists() and other.exists() and one.samefile(other)
+    return str(one).casefold() == str(other).casefold()
 
 
 def deliver(content: str, output: str | None) -> None:

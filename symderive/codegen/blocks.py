@@ -1,18 +1,16 @@
 """Work on the rows of a table in blocks that stay in cache, shared among threads."""
 
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, reduce
 from operator import add
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import numpy  # noqa: F401  (threadpoolctl finds only the BLAS that is already loaded)
-from threadpoolctl import ThreadpoolController
+from symderive.codegen.blas import blas_is_serial
+from symderive.codegen.blas import serial_blas as serial_blas
 
 T = TypeVar("T")
 
@@ -21,50 +19,10 @@ BLOCK_BYTES = 6 << 20
 LEAST_ROWS = 64
 
 
-class _Blas:
-    """Holds BLAS to one thread for as long as anybody asks. The setting belongs to the whole process."""
-
-    def __init__(self) -> None:
-        self.libraries: list[Any] = ThreadpoolController().select(user_api="blas").lib_controllers
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.threads: list[int] = []
-
-    def hold(self) -> int:
-        with self.lock:
-            if not self.holders:
-                self.threads = [library.get_num_threads() or 1 for library in self.libraries]
-                for library in self.libraries:
-                    library.set_num_threads(1)
-            self.holders += 1
-            return min(self.threads or [os.cpu_count() or 1])
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders -= 1
-            if not self.holders:
-                for library, threads in zip(self.libraries, self.threads, strict=True):
-                    library.set_num_threads(threads)
-
-
-_blas = cache(_Blas)
-
-
 @cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """A forked process inherits no threads, so each process has a pool of its own."""
     return ThreadPoolExecutor(threads, "symderive")
-
-
-@contextmanager
-def serial_blas() -> Iterator[int]:
-    """Hold BLAS to one thread, so that its sums have one order. Gives the number of threads that it had."""
-    blas = _blas()
-    threads = blas.hold()
-    try:
-        yield threads
-    finally:
-        blas.release()
 
 
 def split_rows(rows: int, row_bytes: int) -> list[slice]:
@@ -90,7 +48,7 @@ def map_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> Iterato
 
 def sum_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> T:
     """The sum of `work(block)` over the blocks, added in row order."""
-    if rows * row_bytes <= BLOCK_BYTES and _blas().holders:
+    if rows * row_bytes <= BLOCK_BYTES and blas_is_serial():
         return work(slice(0, rows))
     return reduce(add, map_blocks(work, rows, row_bytes))
 

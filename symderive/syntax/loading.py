@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+from symderive.algebra.memory import make_room
 from symderive.errors import ModelError
 from symderive.models import BUILTINS, path_of
 from symderive.syntax.expressions import suggestion
@@ -38,6 +39,7 @@ def load(model: ModelLike, *, settings: Settings | None = None, loss: str | None
 
 def parse(text: str, *, origin: str = "<model>", settings: Settings | None = None, loss: str | None = None) -> Model:
     """The model that `text` describes; see `load`. `origin` names it in messages."""
+    make_room()
     text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n"))
     if loss is not None:
         text = _with_loss(text, origin, loss)
