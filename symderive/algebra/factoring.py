@@ -6,8 +6,11 @@ from collections import defaultdict
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.algebra.indices import Size, Sum, fingerprint, free, fresh, memoised, total
+from symderive.algebra.leaves import Size, fingerprint, free
+from symderive.algebra.memory import memoised
 from symderive.algebra.normal import Powers, powers, product
+from symderive.algebra.subscripts import fresh
+from symderive.algebra.sums import Sum, total
 from symderive.algebra.trees import length, with_parts
 
 FEW_TERMS = 8  # up to which several groupings are tried

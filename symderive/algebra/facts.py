@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from sympy import Expr, S
 
-from symderive.algebra.indices import EXAMPLES, Entry, Index, Operator, Sum, axes, rename
+from symderive.algebra.leaves import Entry, rename
 from symderive.algebra.normal import breadth, expand, is_natural, is_simple
 from symderive.algebra.operators import Inverse, Softmax
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES, Index, axes
+from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import length, mentions, rewrite, substitute
 
 MAX_UNFOLDINGS = 4

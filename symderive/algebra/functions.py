@@ -12,6 +12,9 @@ from typing import ClassVar, NamedTuple
 import sympy
 from sympy import Expr, S, exp, log
 
+from symderive.algebra.brackets import Bracket
+from symderive.algebra.leaves import Entry, leaves
+
 
 class Function(sympy.Function):
     """A function that SymPy keeps whole."""
@@ -146,11 +149,21 @@ class NotEqual(Comparison):
 COMPARISONS = {kind.sign: kind for kind in Comparison.__subclasses__()}
 
 
+def is_switch(condition: Expr) -> bool:
+    """Whether a condition is made of brackets and labels alone. As a factor, its 0 is strong."""
+    known = (isinstance(leaf, Bracket) or (isinstance(leaf, Entry) and leaf.quantity.one_hot) for leaf in leaves(condition))
+    return not condition.has(Comparison) and all(known)
+
+
 class Where(Function):
+    """A choice. The condition is anything that is 0 or 1: a comparison, a bracket, a label's entry, or a product."""
+
     @classmethod
     def eval(cls, condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:
         if condition.is_Number or then == otherwise:
             return otherwise if condition == 0 else then
+        if otherwise == 0 and is_switch(condition):
+            return condition * then
         if otherwise == 0 and then.is_Rational and then != 1:
             return then * cls(condition, 1, 0)
         if isinstance(then, Where) and then.args[0] == condition:

@@ -7,9 +7,12 @@ from itertools import pairwise, permutations
 
 from sympy import Expr, Mul
 
-from symderive.algebra.indices import Entry, Index, Leaf, Operator, fingerprint, free, memoised, rename
+from symderive.algebra.leaves import Entry, Leaf, fingerprint, free, rename
+from symderive.algebra.memory import memoised
 from symderive.algebra.normal import content, powers
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import Index
+from symderive.algebra.sums import Operator
 from symderive.algebra.trees import mentions, with_parts
 
 

@@ -8,7 +8,11 @@ from itertools import permutations
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.algebra.indices import Delta, Entry, Index, Size, Sum, fingerprint, free, memoised, split, total
+from symderive.algebra.brackets import Delta
+from symderive.algebra.leaves import Entry, Size, fingerprint, free
+from symderive.algebra.memory import memoised
+from symderive.algebra.subscripts import Index
+from symderive.algebra.sums import Sum, split, total
 from symderive.algebra.trees import length, mentions, rewrite, walk
 
 MAX_NESTED = 4  # indices among which every order of summation is tried

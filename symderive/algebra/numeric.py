@@ -10,11 +10,14 @@ from typing import Any
 import mpmath
 from sympy import Expr
 
+from symderive.algebra.brackets import Bracket
 from symderive.algebra.functions import Comparison, Function, LogGamma, Polygamma, Where
 from symderive.algebra.graph import Graph
-from symderive.algebra.indices import Delta, Entry, Index, Leaf, Operator, Size, Sum, axes, free
-from symderive.algebra.operators import Inverse, LogDet, Max
+from symderive.algebra.leaves import Entry, Infinity, Leaf, Position, Size, free
+from symderive.algebra.operators import Det, Inverse, LogDet, Max
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import Affine, Index, Subscript, axes
+from symderive.algebra.sums import Operator, Sum
 from symderive.errors import ModelError
 
 DIGITS = 50
@@ -22,7 +25,7 @@ MAX_BITS = 10_000
 MAX_VALUES = 2_000_000
 
 Number = Any  # mpmath's real or complex number
-Place = tuple[int, ...]  # counting from 1
+Place = tuple[int, ...]  # counting from 0
 Given = Callable[[Quantity, Place], Number]
 SPECIAL: dict[type, Callable[..., Number]] = {
     LogGamma: lambda u: mpmath.re(mpmath.loggamma(u)),
@@ -55,7 +58,7 @@ class Point:
     def places(self, indices: Any) -> Iterator[dict[Index, int]]:
         """Every way to give values to these indices."""
         order = sorted(indices)
-        for values in product(*(range(1, self.size(index.size) + 1) for index in order)):
+        for values in product(*(range(self.size(index.size)) for index in order)):
             yield dict(zip(order, values, strict=True))
 
     def _compound(self, expr: Expr, at: Mapping[Index, int]) -> Number:
@@ -80,32 +83,47 @@ class Point:
             return mpmath.mpf(mpmath.sign(mpmath.re(values[0] - values[1])) in expr.holds_at)
         return (SPECIAL.get(type(expr)) or getattr(mpmath, type(expr).__name__))(*values)
 
+    def _place(self, subscript: Subscript, at: Mapping[Index, int]) -> int:
+        if not isinstance(subscript, Affine):
+            return at[subscript] if isinstance(subscript, Index) else subscript
+        return subscript.constant + sum(n * (self.size(p) if isinstance(p, str) else at[p]) for p, n in subscript.terms)
+
     def _leaf(self, leaf: Leaf, at: Mapping[Index, int]) -> Number:
         if isinstance(leaf, Size):
             return mpmath.mpf(self.size(leaf.name))
-        assert isinstance(leaf, Entry | Delta | Operator)
-        place = tuple(at[index] if isinstance(index, Index) else index for index in leaf.at)
-        if isinstance(leaf, Delta):
-            return mpmath.mpf(place[0] == place[1])
+        if isinstance(leaf, Infinity):
+            return mpmath.inf
+        if isinstance(leaf, Position):
+            return mpmath.mpf(at[leaf.index])
+        if isinstance(leaf, Bracket):
+            return mpmath.mpf(all(self._place(margin, at) >= 0 for margin in leaf.margins))
+        assert isinstance(leaf, Entry | Operator)
+        place = tuple(self._place(subscript, at) for subscript in leaf.at)
         if isinstance(leaf, Entry):
+            if not leaf.plain and not all(
+                0 <= n < self.size(s) for n, s in zip(place, leaf.quantity.shape, strict=True)
+            ):
+                return mpmath.mpf(0)
             if leaf.quantity not in self.graph:
                 return mpmath.mpmathify(self.given(leaf.quantity, place))
             own = {
                 index: n for index, n in zip(axes(leaf.quantity.shape), place, strict=True) if isinstance(index, Index)
             }
             return self.value(self.graph[leaf.quantity], own)
-        if not isinstance(leaf, Sum | Max | Inverse | LogDet):
+        if not isinstance(leaf, Sum | Max | Inverse | LogDet | Det):
             return self.value(leaf.meaning(), at)
         if isinstance(leaf, Sum | Max):
             entries = [self.value(leaf.body, {**at, **bound}) for bound in self.places(leaf.bound)]
             return mpmath.fsum(entries) if isinstance(leaf, Sum) else max(entries, key=mpmath.re)
-        (row, column), span = leaf.bound, range(1, self.size(leaf.bound[0].size) + 1)
+        (row, column), span = leaf.bound, range(self.size(leaf.bound[0].size))
         rows = tuple(tuple(self.value(leaf.body, {**at, row: i, column: j}) for j in span) for i in span)
+        if isinstance(leaf, Det):
+            return mpmath.det(mpmath.matrix(rows))
         if isinstance(leaf, LogDet):
             return mpmath.log(abs(mpmath.det(mpmath.matrix(rows))))
         if rows not in self._known:
             self._known[rows] = mpmath.inverse(mpmath.matrix(rows))
-        return self._known[rows][place[0] - 1, place[1] - 1]
+        return self._known[rows][place]
 
 
 def random_point(graph: Graph, seed: int, sizes: Mapping[str, int] | None = None) -> Point:
@@ -122,7 +140,7 @@ def random_point(graph: Graph, seed: int, sizes: Mapping[str, int] | None = None
         if quantity.value is not None:
             return mpmath.mpf(quantity.value) * (1 if seed % 4 < 2 else 0.9 + share / 10)
         if domain and domain.sums_to_one:
-            row = [draw(quantity.name, (*place[:-1], k)) for k in range(1, point.size(quantity.shape[-1]) + 1)]
+            row = [draw(quantity.name, (*place[:-1], k)) for k in range(point.size(quantity.shape[-1]))]
             return mpmath.mpf(share == max(row)) if domain.values else share / mpmath.fsum(row)
         if domain and domain.values:
             return domain.values[(seed // 2 + sum(place)) % 2]

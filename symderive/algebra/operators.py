@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from sympy import Add, Expr, S, exp, log
+from sympy import Add, Expr, Mul, S, exp, log
 
-from symderive.algebra.functions import Equal, Function, Where
-from symderive.algebra.indices import Delta, Index, Operator, Subscript, free, total
+from symderive.algebra.brackets import Delta
+from symderive.algebra.functions import Abs, Equal, Function, Where
+from symderive.algebra.leaves import free
+from symderive.algebra.subscripts import Index, Subscript
+from symderive.algebra.sums import Operator, total
 from symderive.algebra.trees import length, rewrite
 
 MAX_SPELLED = 200
@@ -15,6 +18,11 @@ class Softmax(Operator):
     """exp(u_i) / Σ_k exp(u_k)."""
 
     __slots__ = ()
+    word, takes, keeps = "softmax", 1, True
+
+    @classmethod
+    def of_one(cls, entry: Expr) -> Expr:
+        return S.One
 
     def meaning(self) -> Expr:
         body, bound = self.opened()
@@ -27,13 +35,14 @@ class Softmax(Operator):
         return own / (own + SumOfOthers(exp(body), bound, self.at))
 
     def slope(self, *at: Index) -> Expr:
-        return self * (Delta(*self.at, *at) - Softmax.stored(self.body, self.bound, at))
+        return self * (Mul(*map(Delta, self.at, at)) - Softmax.stored(self.body, self.bound, at))
 
 
 class LogSumExp(Operator):
     """log Σ_k exp(u_k)."""
 
     __slots__ = ()
+    word = "logsumexp"
 
     def meaning(self) -> Expr:
         body, bound = self.opened()
@@ -43,10 +52,28 @@ class LogSumExp(Operator):
         return Softmax.stored(self.body, self.bound, at)
 
 
+class LogSoftmax(Operator):
+    """u_i − logsumexp(u)."""
+
+    __slots__ = ()
+    word, takes, keeps = "log_softmax", 1, True
+
+    @classmethod
+    def of_one(cls, entry: Expr) -> Expr:
+        return S.Zero
+
+    def meaning(self) -> Expr:
+        return self.body_at(*self.at) - LogSumExp.stored(self.body, self.bound)
+
+    def slope(self, *at: Index) -> Expr:
+        return Mul(*map(Delta, self.at, at)) - Softmax.stored(self.body, self.bound, at)
+
+
 class Max(Operator):
     """The largest entry."""
 
     __slots__ = ()
+    word = "max"
 
     def slope(self, *at: Index) -> Expr:
         return ArgMax.stored(self.body, self.bound, at)
@@ -81,6 +108,11 @@ class Inverse(Operator):
     """An entry of the inverse matrix."""
 
     __slots__ = ()
+    word, takes, keeps = "inv", 2, True
+
+    @classmethod
+    def of_one(cls, entry: Expr) -> Expr:
+        return 1 / entry
 
     def slope(self, *at: Index) -> Expr:
         (i, j), (a, b) = self.at, at
@@ -91,9 +123,27 @@ class LogDet(Operator):
     """log |det|."""
 
     __slots__ = ()
+    word, takes = "logdet", 2
+
+    @classmethod
+    def of_one(cls, entry: Expr) -> Expr:
+        return log(Abs(entry))
 
     def slope(self, *at: Index) -> Expr:
         return Inverse.stored(self.body, self.bound, at[::-1])
+
+
+class Det(Operator):
+    """The determinant."""
+
+    __slots__ = ()
+    word, takes = "det", 2
+
+    def slope(self, *at: Index) -> Expr:
+        return self * Inverse.stored(self.body, self.bound, at[::-1])
+
+
+OPERATORS = {kind.word: kind for kind in Operator.__subclasses__() if kind.word}
 
 
 def without_shift(body: Expr, bound: Subscript) -> tuple[Expr, Expr]:

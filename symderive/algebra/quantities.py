@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from math import inf
+from typing import Literal, NamedTuple
 
 Shape = tuple[str, ...]  # size names; a literal size is its digits
 Role = Literal["param", "input", "target", "const", "defined", "adjoint"]
@@ -12,57 +13,108 @@ Role = Literal["param", "input", "target", "const", "defined", "adjoint"]
 
 @dataclass(frozen=True)
 class Domain:
-    """The values that a target may take."""
+    """The values that a quantity may take, by its declaration and by the model's `assert` lines."""
 
-    name: str
+    name: str  # the declaration
     description: str
     values: tuple[int, ...] = ()  # every value of an entry, where there are only a few
-    nonnegative: bool = False
-    positive: bool = False
+    low: float = -inf
+    high: float = inf
+    open_low: bool = False  # whether the bound itself is left out
+    open_high: bool = False
     sums_to_one: bool = False  # along the last axis
+    increasing: bool = False  # strictly, along the last axis
+    symmetric: bool = False  # in the last two axes
+    positive_definite: bool = False
+
+    @property
+    def nonnegative(self) -> bool:
+        return self.low >= 0
+
+    @property
+    def positive(self) -> bool:
+        return self.low > 0 or (self.low == 0 and self.open_low)
 
     @property
     def one_hot(self) -> bool:
         return self.sums_to_one and bool(self.values)
+
+    def admits(self, value: float) -> bool:
+        """Whether a number lies within the bounds."""
+        above = value > self.low if self.open_low else value >= self.low
+        return above and (value < self.high if self.open_high else value <= self.high)
 
 
 DOMAINS = {
     domain.name: domain
     for domain in (
         Domain("Real", "a real number"),
-        Domain("Binary", "0 or 1", values=(0, 1), nonnegative=True),
-        Domain("Sign", "−1 or +1", values=(-1, 1)),
-        Domain("Count", "zero or more", nonnegative=True),
-        Domain("Positive", "greater than zero", nonnegative=True, positive=True),
-        Domain("OneHot", "one-hot", values=(0, 1), nonnegative=True, sums_to_one=True),
-        Domain("Probs", "probabilities that sum to 1", nonnegative=True, sums_to_one=True),
+        Domain("Binary", "0 or 1", values=(0, 1), low=0, high=1),
+        Domain("Sign", "−1 or +1", values=(-1, 1), low=-1, high=1),
+        Domain("Count", "zero or more", low=0),
+        Domain("Positive", "greater than zero", low=0, open_low=True),
+        Domain("OneHot", "one-hot", values=(0, 1), low=0, high=1, sums_to_one=True),
+        Domain("Probs", "probabilities that sum to 1", low=0, high=1, sums_to_one=True),
     )
 }
+# An input of labels. To the algebra it is one-hot along its last axis; code keeps the integers.
+TOKEN = Domain("Token", "a label", values=(0, 1), low=0, high=1, sums_to_one=True)
+
+
+class Derivative(NamedTuple):
+    """What a derived quantity is. Its axes are those of `of`, then those of each of `by`."""
+
+    of: Quantity | None  # None for the loss, or for whatever lies above a layer
+    by: tuple[Quantity, ...]
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """A named scalar, vector or matrix."""
+    """A named array."""
 
     name: str
     role: Role
     shape: Shape = ()
     order: int = 0  # its place among the model's lines
-    domain: Domain | None = None  # of a target
+    domain: Domain | None = None  # of a target, a token, or anything that an `assert` speaks of
     value: float | None = None  # of a constant
-    of: Quantity | None = None  # an adjoint is the gradient of the loss with respect to this
+    derivative: Derivative | None = field(default=None, repr=False)  # of an adjoint
+
+    def __hash__(self) -> int:
+        return hash(self.key)
 
     @property
     def one_hot(self) -> bool:
         return self.domain is not None and self.domain.one_hot
 
+    @property
+    def is_token(self) -> bool:
+        return self.one_hot and self.role == "input"
+
+    @property
+    def wrt(self) -> Quantity | None:
+        """For `d_NAME`, the quantity NAME."""
+        return self.derivative.by[0] if self.derivative and self == self.derivative.by[0].adjoint else None
+
     @cached_property
     def adjoint(self) -> Quantity:
         """`d_NAME`: the gradient of the loss with respect to this quantity."""
-        return replace(self, name=f"d_{self.name}", role="adjoint", domain=None, of=self)
+        return derivative_of(None, self)
 
     @cached_property
     def key(self) -> str:
         """Text that tells this quantity from every other, and sorts in the model's order."""
-        detail = self.of.key if self.of else self.domain.name if self.domain else self.value
-        return f"{self.order:04}{self.name}:{self.role}:{detail}:{','.join(self.shape)}"
+        related = (self.derivative.of, *self.derivative.by) if self.derivative else ()
+        details = [*(q.key for q in related if q), self.domain.description if self.domain else "", str(self.value)]
+        return f"{self.order:04}{self.name}:{self.role}:{':'.join(details)}:{','.join(self.shape)}"
+
+
+def derivative_of(of: Quantity | None, *by: Quantity) -> Quantity:
+    """∂of/∂by as a quantity. For the loss, or None, that is `d_w` or `dd_w`; otherwise `d_yhat_by_z`."""
+    if of is not None and of.derivative:
+        return derivative_of(of.derivative.of, *of.derivative.by, *by)
+    of = None if of is None or of.name == "loss" else of
+    names = "_".join(dict.fromkeys(quantity.name for quantity in by))
+    name = f"{'d' * len(by)}_{f'{of.name}_by_' if of else ''}{names}"
+    shape = tuple(size for quantity in (of, *by) if quantity for size in quantity.shape)
+    return Quantity(name, "adjoint", shape, (of or by[0]).order, derivative=Derivative(of, by))

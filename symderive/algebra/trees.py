@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
-from sympy import Expr, Rational
+from sympy import Expr, Mul, Rational
 
-from symderive.algebra.indices import Entry, Operator, entry_of, leaves, memoised
+from symderive.algebra.brackets import Inside
+from symderive.algebra.leaves import Entry, leaves, memoised, moved
+from symderive.algebra.partials import Partial
+from symderive.algebra.subscripts import Subscript, axes
+from symderive.algebra.sums import Operator
 from symderive.algebra.quantities import Quantity
 
 
@@ -35,6 +39,8 @@ def nesting(expr: Expr) -> int:
 
 def parts(expr: Expr) -> tuple[Expr, ...]:
     """The immediate subexpressions, counting an operator's stored body."""
+    if isinstance(expr, Partial):
+        return expr.body, expr.by
     return (expr.body,) if isinstance(expr, Operator) else expr.args
 
 
@@ -53,10 +59,13 @@ def holds(expr: Expr, *kinds: type) -> bool:
     return any(isinstance(part, kinds) for part in walk(expr))
 
 
-def with_parts(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
-    """`expr` with `change` applied to each immediate subexpression."""
+def with_parts(expr: Expr, change: Callable[[Expr], Expr], avoid: Iterable[Subscript] = ()) -> Expr:
+    """`expr` with `change` applied to each immediate subexpression. `avoid` lists any index that it brings in.
+
+    A derivative that is not worked out stays whole: what is equal in value need not move alike.
+    """
     if isinstance(expr, Operator):
-        return expr.mapped(change)
+        return expr.mapped(change, avoid)
     changed = tuple(map(change, expr.args))
     return expr if changed == expr.args else expr.func(*changed)
 
@@ -73,13 +82,26 @@ def rewrite(expr: Expr, rule: Callable[[Expr], Expr]) -> Expr:
     return visit(expr)
 
 
-def substitute(expr: Expr, definitions: Mapping[Quantity, Expr]) -> Expr:
-    """Replace the entries of some quantities by their definitions, once."""
-    if mentions(expr).isdisjoint(definitions):
+def entry_of(expr: Expr, entry: Entry) -> Expr:
+    """`expr`, which is written in a quantity's standard indices, at the subscripts of `entry`; 0 outside the array."""
+    shape = entry.quantity.shape
+    return Mul(*map(Inside, entry.at, shape), moved(expr, axes(shape), entry.at))
+
+
+def with_entries(
+    expr: Expr, quantities: Collection[Quantity], change: Callable[[Entry], Expr], avoid: Collection[Subscript] = ()
+) -> Expr:
+    """Replace each entry of these quantities, once. `avoid` lists any index that `change` brings in."""
+    if not any(quantity in quantities for quantity in mentions(expr)):
         return expr
     if isinstance(expr, Entry):
-        return entry_of(definitions[expr.quantity], expr)
-    return with_parts(expr, lambda part: substitute(part, definitions))
+        return change(expr)
+    return with_parts(expr, lambda part: with_entries(part, quantities, change, avoid), avoid)
+
+
+def substitute(expr: Expr, definitions: Mapping[Quantity, Expr]) -> Expr:
+    """Replace the entries of some quantities by their definitions, once."""
+    return with_entries(expr, definitions, lambda entry: entry_of(definitions[entry.quantity], entry))
 
 
 def constant_value(expr: Expr) -> Expr | None:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from sympy import Expr
 
 from symderive.algebra.graph import Graph, downstream
-from symderive.algebra.indices import EXAMPLES, Entry, Index, Subscript, axes, moved, rename
+from symderive.algebra.leaves import Entry, moved, rename
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES, Index, Subscript, axes
 from symderive.algebra.trees import mentions, substitute
 from symderive.calculus.chain import OUTSIDE
 

@@ -7,22 +7,13 @@ from collections.abc import Callable, Collection, Iterator
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.algebra.indices import (
-    Delta,
-    Entry,
-    Index,
-    Leaf,
-    Operator,
-    Subscript,
-    axes,
-    free,
-    leaves,
-    memoised,
-    moved,
-    total,
-)
+from symderive.algebra.brackets import Delta
+from symderive.algebra.leaves import Entry, Leaf, free, leaves, moved
+from symderive.algebra.memory import memoised
 from symderive.algebra.normal import tidy
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import Index, Subscript, axes
+from symderive.algebra.sums import Operator, total
 from symderive.algebra.trees import mentions
 
 OUTSIDE = 1000  # labels from here up are never chosen as fresh, so they can be carried under any operator
@@ -30,7 +21,7 @@ OUTSIDE = 1000  # labels from here up are never chosen as fresh, so they can be 
 
 def outside_axes(quantity: Quantity) -> tuple[Subscript, ...]:
     """Subscripts for the entry that a derivative is taken with respect to."""
-    return tuple(i if isinstance(i, int) else Index(i.size, OUTSIDE + i.label) for i in axes(quantity.shape))
+    return tuple(Index(i.size, OUTSIDE + i.label) if isinstance(i, Index) else i for i in axes(quantity.shape))
 
 
 @memoised

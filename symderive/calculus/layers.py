@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from sympy import Expr, Mul, S
 
 from symderive.algebra.graph import Graph
-from symderive.algebra.indices import Entry, Index, Sum, axes, moved
+from symderive.algebra.leaves import Entry, moved
 from symderive.algebra.names import Glossary
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import Index, axes
+from symderive.algebra.sums import Sum
 from symderive.algebra.trees import mentions, parts, rewrite, walk
 
 

@@ -7,26 +7,17 @@ from math import comb
 
 from sympy import Add, Expr, Mul, S, exp, log
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import Abs, Cosh, Equal, Function, Greater, Sigmoid, Softplus, Tanh, Where
-from symderive.algebra.indices import Delta, Entry, Index, Operator, Size, Sum, fingerprint, leaves, memoised, total
+from symderive.algebra.leaves import Entry, Size, fingerprint, leaves
+from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, expand, powers, product
-from symderive.algebra.operators import LogSumExp, Softmax
+from symderive.algebra.operators import LogSoftmax, LogSumExp, Softmax
+from symderive.algebra.sums import Sum, total
 from symderive.algebra.trees import constant_value
 
 SATURATING = (exp, Cosh, Tanh, Sigmoid, Softplus, Softmax)  # whose values reach 0, 1 or ∞ in floating point
 MAX_DEGREE = 8
-
-
-class LogSoftmax(Operator):
-    """u_i − logsumexp(u)."""
-
-    __slots__ = ()
-
-    def meaning(self) -> Expr:
-        return self.body_at(*self.at) - LogSumExp.stored(self.body, self.bound)
-
-    def slope(self, *at: Index) -> Expr:
-        return Delta(*self.at, *at) - Softmax.stored(self.body, self.bound, at)
 
 
 class LogSoftplus(Function):

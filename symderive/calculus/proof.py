@@ -13,12 +13,16 @@ from collections.abc import Iterator
 import sympy
 from sympy import Add, Expr, Mul, S, exp, log
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.facts import Facts
 from symderive.algebra.functions import Comparison, Cosh, Greater, Sigmoid, Softplus, Where
-from symderive.algebra.indices import Delta, Entry, Index, Leaf, Size, Sum, entry_of, free, fresh, memoised, rename
+from symderive.algebra.leaves import Entry, Leaf, Size, free, rename
+from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, content, expand, is_natural, powers, product
 from symderive.algebra.operators import Softmax, SumOfOthers, spell_out
-from symderive.algebra.trees import length, mentions, rewrite, substitute, with_parts
+from symderive.algebra.subscripts import Index, fresh
+from symderive.algebra.sums import Sum
+from symderive.algebra.trees import entry_of, length, mentions, rewrite, substitute, with_parts
 
 MAX_TERMS = 400
 MAX_WORK = 40_000

@@ -5,9 +5,10 @@ from __future__ import annotations
 from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.algebra.functions import Abs, Log1p, Maximum, Minimum, Relu, Sigmoid, Softplus
-from symderive.algebra.indices import Sum, fingerprint, free, total
+from symderive.algebra.leaves import fingerprint, free
 from symderive.algebra.normal import is_natural, powers, product
 from symderive.algebra.operators import LogSumExp, Softmax, without_shift
+from symderive.algebra.sums import Sum, total
 from symderive.algebra.trees import rewrite
 
 

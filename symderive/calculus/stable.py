@@ -23,15 +23,15 @@ from symderive.algebra.functions import (
     Where,
 )
 from symderive.algebra.graph import Graph
-from symderive.algebra.indices import Entry, Operator, Sum, free
+from symderive.algebra.leaves import Entry, free
 from symderive.algebra.names import Names
 from symderive.algebra.normal import is_natural, powers, product
-from symderive.algebra.operators import LogSumExp, Max, Softmax
+from symderive.algebra.operators import LogSoftmax, LogSumExp, Max, Softmax
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import holds, length, mentions, nesting, parts, rewrite, substitute, with_parts
 from symderive.calculus.logarithms import (
     SATURATING,
-    LogSoftmax,
     by_case,
     fixed_value,
     logarithm,

@@ -12,10 +12,12 @@ from sympy import Add, Expr, Mul, S
 from symderive.algebra.facts import Facts
 from symderive.algebra.functions import Abs, Piecewise, Where
 from symderive.algebra.graph import Graph, downstream, unfolded, upstream
-from symderive.algebra.indices import Entry, Size, Sum, axes, total
+from symderive.algebra.leaves import Entry, Size
 from symderive.algebra.normal import breadth, expand
 from symderive.algebra.operators import Max
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import axes
+from symderive.algebra.sums import Sum, total
 from symderive.algebra.trees import constant_value, holds, mentions, parts, substitute, walk
 from symderive.calculus.layers import Layer, layers, plain_params, ratio_to_bias, with_line
 from symderive.calculus.proof import MAX_TERMS, proves

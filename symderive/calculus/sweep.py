@@ -12,10 +12,13 @@ from dataclasses import dataclass
 
 from sympy import Add, Expr, Mul, S
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.graph import Graph, downstream, upstream
-from symderive.algebra.indices import EXAMPLES, Delta, Entry, Index, Leaf, axes, entry_of, free, memoised
+from symderive.algebra.leaves import Entry, Leaf, free
+from symderive.algebra.memory import memoised
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.trees import length, mentions, parts, substitute
+from symderive.algebra.subscripts import EXAMPLES, Index, axes
+from symderive.algebra.trees import entry_of, length, mentions, parts, substitute
 from symderive.calculus.chain import outside_axes, pull_back, push_forward
 from symderive.calculus.simplify import Simplified, Simplifier
 from symderive.errors import ModelError

@@ -13,9 +13,11 @@ from sympy import Add, Expr, erf, exp, log
 
 from symderive.algebra.functions import Function, LogGamma, Polygamma, Where
 from symderive.algebra.graph import Graph, downstream
-from symderive.algebra.indices import Entry, Index, Operator, Sum, axes
+from symderive.algebra.leaves import Entry
 from symderive.algebra.numeric import Number, Place, Point
 from symderive.algebra.quantities import Quantity, Shape
+from symderive.algebra.subscripts import Index, axes
+from symderive.algebra.sums import Operator, Sum
 from symderive.checking.differences.problem import Vector
 from symderive.checking.points import Values, shape_of
 
@@ -151,7 +153,7 @@ class Example:
     def _entries(self, expr: Expr, shape: Shape) -> np.ndarray[Any, Any]:
         point, entries = self._point(), np.empty(shape_of(shape, self.sizes), object)
         for place in np.ndindex(entries.shape):
-            at = {index: n + 1 for index, n in zip(axes(shape), place, strict=True) if isinstance(index, Index)}
+            at = {index: n for index, n in zip(axes(shape), place, strict=True) if isinstance(index, Index)}
             entries[place] = point.value(expr, at)
             if not mpmath.isfinite(entries[place]):
                 raise Undefined
@@ -159,4 +161,4 @@ class Example:
 
 
 def _at(array: Vector, place: Place) -> float:
-    return float(array[tuple(n - 1 for n in place)])
+    return float(array[place])

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.algebra.indices import EXAMPLES
 from symderive.algebra.quantities import Quantity, Shape
+from symderive.algebra.subscripts import EXAMPLES
 from symderive.calculus.batch import with_examples
 from symderive.checking.differences.problem import Vector
 from symderive.codegen.arguments import check_domain, checked

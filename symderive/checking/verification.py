@@ -19,7 +19,7 @@ from symderive.checking.findings import Check, Identities, ModelReport
 from symderive.checking.points import Batch, count_entries, random_batches, small_sizes, table_rows
 from symderive.checking.report import ParamReport, Report
 from symderive.checking.scores import check_extremes, check_hessian, score_of
-from symderive.codegen.blocks import serial_blas
+from symderive.codegen.blas import serial_blas
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import DerivationError, ModelError, SymderiveError
 from symderive.story.telling import tell

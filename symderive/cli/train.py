@@ -94,7 +94,7 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
 def _plan(model: str, given: dict[str, Any]) -> Plan:
     from symderive.models import default_degree
     from symderive.training.features import HIGHEST_DEGREE
-    from symderive.training.solving import Options
+    from symderive.training.optimisers.options import Options
     from symderive.training.splits import Shares
     from symderive.training.study import Plan
 

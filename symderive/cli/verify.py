@@ -123,8 +123,8 @@ def _arrays(model: Model, given: dict[str, Any]) -> tuple[Model, dict[str, Any],
     """The model at the table's sizes, the arrays that `train` would make of the table, and notes on reading it."""
     from symderive.syntax.loading import load
     from symderive.training.fitting import Columns
+    from symderive.training.optimisers.options import Options
     from symderive.training.signature import signature_of
-    from symderive.training.solving import Options
     from symderive.training.study import prepare
 
     signature = signature_of(model)

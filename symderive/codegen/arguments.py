@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.algebra.indices import EXAMPLES
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES
 from symderive.calculus.batch import has_examples
 from symderive.codegen.domains import outside
 from symderive.codegen.runtime import Array

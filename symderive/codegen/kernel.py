@@ -13,8 +13,9 @@ from numpy.typing import ArrayLike
 from sympy import Expr
 
 from symderive.algebra.graph import downstream
-from symderive.algebra.indices import EXAMPLES, axes, moved
+from symderive.algebra.leaves import moved
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.calculus.batch import batched, has_examples, with_examples
 from symderive.calculus.chain import outside_axes
 from symderive.calculus.stable import stabilise

@@ -24,13 +24,15 @@ from symderive.algebra.functions import (
     Where,
 )
 from symderive.algebra.graph import Graph
-from symderive.algebra.indices import Entry, Index, Operator, Sum, free, moved, rename, total
+from symderive.algebra.leaves import Entry, free, moved, rename
 from symderive.algebra.names import Glossary, pattern
-from symderive.algebra.operators import ArgMax, Inverse, LogSumExp, Max, Softmax
+from symderive.algebra.operators import ArgMax, Inverse, LogSoftmax, LogSumExp, Max, Softmax
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import Index
+from symderive.algebra.sums import Operator, Sum, total
 from symderive.algebra.trees import length, mentions, rewrite, with_parts
 from symderive.calculus.batch import in_memory_order
-from symderive.calculus.logarithms import LogCosh, LogSoftmax, LogSoftplus, fixed_value
+from symderive.calculus.logarithms import LogCosh, LogSoftplus, fixed_value
 
 WORDS = {Sum: "sum", Comparison: "mask", Pow: "power"}
 LINEAR_BELOW = -37  # log softplus(u) = u to double precision

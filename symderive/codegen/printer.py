@@ -10,10 +10,13 @@ from typing import NamedTuple, Protocol
 import sympy
 from sympy import Expr, Mul
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import FUNCTIONS, Where
-from symderive.algebra.indices import EXAMPLES, Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
+from symderive.algebra.leaves import Entry, Leaf, free
 from symderive.algebra.operators import Inverse, LogDet, Max
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES, Index, Subscript
+from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import walk
 from symderive.calculus.batch import in_memory_order
 from symderive.syntax import formula as build
@@ -111,8 +114,8 @@ class NumPyPrinter(Reading):
 
     def _entry(self, entry: Entry) -> Formula:
         code, at = _code(entry.quantity.name), self._layout(entry)
-        if 1 in at:
-            code = _code(f"{code}[{', '.join('0' if index == 1 else ':' for index in at)}]")
+        if 0 in at:
+            code = _code(f"{code}[{', '.join('0' if index == 0 else ':' for index in at)}]")
         indices = tuple(index for index in at if isinstance(index, Index))
         if len(set(indices)) < len(indices):
             return self._placed(self._einsum([(code, indices)], self._among(indices)), self._among(indices))

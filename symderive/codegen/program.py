@@ -13,8 +13,9 @@ import numpy as np
 import sympy
 
 from symderive.algebra.graph import Graph, upstream
-from symderive.algebra.indices import EXAMPLES, Entry, axes
+from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.calculus.batch import has_examples
 from symderive.codegen import runtime
 from symderive.codegen.lines import straight_line

@@ -180,11 +180,12 @@ class Typesetter(ABC):
         return around(head, self._listed(args))
 
     def _quantity(self, quantity: Quantity, subscripts: Sequence[str] | None = None) -> Box:
-        if quantity.of and quantity.role == "adjoint":
-            return self._partial(self.symbol(self.notation.spell("loss")), self._quantity(quantity.of, subscripts))
+        of = quantity.derivative and quantity.derivative.by[0]
+        if of and quantity.role == "adjoint":
+            return self._partial(self.symbol(self.notation.spell("loss")), self._quantity(of, subscripts))
         name = self.notation.spell(quantity.name)
         box = self.symbol(name, bold=subscripts is None and bool(quantity.shape), subscripts=subscripts or ())
-        return around(box, self.fenced(self._quantity(quantity.of))) if quantity.of else box
+        return around(box, self.fenced(self._quantity(of))) if of else box
 
     def _number(self, digits: str) -> Box:
         mantissa, _, exponent = digits.partition("e")

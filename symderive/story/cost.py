@@ -7,10 +7,13 @@ from dataclasses import replace
 
 from sympy import Add, Expr, S
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.graph import downstream
-from symderive.algebra.indices import Delta, Entry, Index, Size, axes, moved, rename, total
+from symderive.algebra.leaves import Entry, Size, moved, rename
 from symderive.algebra.normal import expand
-from symderive.algebra.quantities import Quantity
+from symderive.algebra.quantities import Derivative, Quantity
+from symderive.algebra.subscripts import Index, axes
+from symderive.algebra.sums import total
 from symderive.algebra.trees import mentions, substitute
 from symderive.calculus.batch import batched, of_example
 from symderive.calculus.chain import derivative, outside_axes
@@ -28,7 +31,7 @@ class Batch:
     def __init__(self, work: Work) -> None:
         self.work = work
         data = (*work.model.inputs, *work.model.targets)
-        gradients = [quantity for quantity in work.graph if quantity.of and quantity.of.role == "defined"]
+        gradients = [quantity for quantity in work.graph if quantity.wrt and quantity.wrt.role == "defined"]
         self.varying = downstream(work.graph, [*data, *gradients])
         self.graph = batched(work.graph, self.varying, self.stacked)
         self.example = Index(work.examples, 0)
@@ -39,8 +42,8 @@ class Batch:
         name = quantity.name
         if quantity.shape and quantity.role != "adjoint":
             name = self.work.model.unused(name[0].upper() + name[1:], f"{name}_all")
-        of = quantity.of and self.stacked(quantity.of)
-        return replace(quantity, name=name, shape=(self.work.examples, *quantity.shape), of=of)
+        of = Derivative(None, (self.stacked(quantity.wrt),)) if quantity.wrt else None
+        return replace(quantity, name=name, shape=(self.work.examples, *quantity.shape), derivative=of)
 
     def mean(self, expr: Expr, quantity: Quantity) -> Expr:
         """The mean over examples of a formula for `quantity`, at that quantity's `outside_axes`."""

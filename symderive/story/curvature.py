@@ -6,11 +6,14 @@ from contextlib import suppress
 
 from sympy import Expr
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import PARTIAL, Log1p
-from symderive.algebra.indices import Delta, Entry, axes, free, fresh_axes, total
+from symderive.algebra.leaves import Entry, free
 from symderive.algebra.normal import is_natural
 from symderive.algebra.operators import Inverse, LogDet, Softmax, spell_out
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import axes, fresh_axes
+from symderive.algebra.sums import total
 from symderive.algebra.trees import holds, mentions, walk
 from symderive.calculus.chain import derivative, outside_axes
 from symderive.calculus.proof import proves, proves_positive

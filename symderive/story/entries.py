@@ -8,10 +8,11 @@ from itertools import product
 
 from sympy import Expr
 
-from symderive.algebra.indices import Entry, Operator, entry_of
+from symderive.algebra.leaves import Entry
 from symderive.algebra.numeric import agree
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.trees import length, parts
+from symderive.algebra.sums import Operator
+from symderive.algebra.trees import entry_of, length, parts
 from symderive.algebra.writing_out import write_out
 from symderive.errors import DerivationError, ModelError
 from symderive.story.backward import final
@@ -84,16 +85,16 @@ def written_out(work: Work, sizes: Mapping[str, int]) -> Iterator[Section]:
         prose(f"These are the results above at those sizes. The parameters have {count} entries in all."),
     )
     for adjoint, expr in gradients.items():
-        assert adjoint.of is not None
+        assert adjoint.wrt is not None
         _write(
-            page, adjoint, expr, sizes, prose("With respect to {}:", build.name(adjoint.of)), work.checks[adjoint.of]
+            page, adjoint, expr, sizes, prose("With respect to {}:", build.name(adjoint.wrt)), work.checks[adjoint.wrt]
         )
     yield page.section()
 
 
 def _write(page: Page, quantity: Quantity, expr: Expr, sizes: Mapping[str, int], reason: Prose, check: Check) -> None:
     """Each entry is an instance of a line that has been checked at all sizes; the writing out is checked here."""
-    entries = [Entry(quantity, at) for at in product(*(range(1, sizes[size] + 1) for size in quantity.shape))]
+    entries = [Entry(quantity, at) for at in product(*(range(sizes[size]) for size in quantity.shape))]
     values = [write_out(entry_of(expr, entry), sizes) for entry in entries]
     gap = sum(
         n * (value - entry_of(expr, entry)) for n, (entry, value) in enumerate(zip(entries, values, strict=True), 1)

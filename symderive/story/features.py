@@ -7,8 +7,10 @@ from dataclasses import replace
 from sympy import S
 
 from symderive.algebra.facts import Facts
-from symderive.algebra.indices import Entry, axes, entry_of, fresh_axes, moved
-from symderive.algebra.trees import mentions, substitute
+from symderive.algebra.leaves import Entry, moved
+from symderive.algebra.quantities import Derivative
+from symderive.algebra.subscripts import axes, fresh_axes
+from symderive.algebra.trees import entry_of, mentions, substitute
 from symderive.calculus.chain import derivative, outside_axes
 from symderive.calculus.sweep import Sweep
 from symderive.errors import ModelError
@@ -26,7 +28,7 @@ def feature_map(work: Work, degree: int) -> Section:
         raise ModelError("a feature map needs a degree of 1 or more, and one input vector that enters through weights")
     (x,) = work.model.inputs
     scalar = replace(x, shape=())
-    phi = work.symbol("phi", "psi", shape=x.shape, role="input", order=x.order, of=scalar)
+    phi = work.symbol("phi", "psi", shape=x.shape, role="input", order=x.order, derivative=Derivative(None, (scalar,)))
     mapped = {quantity: substitute(expr, {x: Entry(phi)}) for quantity, expr in work.structure.graph.items()}
     sweep = Sweep(mapped, work.model.loss, work.model.params, work.structure.score)
     text = prose(

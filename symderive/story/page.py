@@ -10,9 +10,11 @@ from sympy import Expr, sympify
 
 from symderive.algebra.facts import Fact, Facts
 from symderive.algebra.graph import Graph, downstream, unfolded
-from symderive.algebra.indices import Entry, Index, Subscript, free, total
+from symderive.algebra.leaves import Entry, free
 from symderive.algebra.numeric import agree
 from symderive.algebra.quantities import Quantity, Role, Shape
+from symderive.algebra.subscripts import Index, Subscript
+from symderive.algebra.sums import total
 from symderive.algebra.trees import length, mentions
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.structure import Structure

@@ -8,7 +8,7 @@ import sympy
 from sympy import Expr, S, log
 
 from symderive.algebra.functions import Greater, Sigmoid, Where
-from symderive.algebra.indices import Entry
+from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.trees import holds
 from symderive.calculus.chain import partial as slope_of

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from sympy import Expr
 
 from symderive.algebra.functions import Sigmoid
-from symderive.algebra.indices import Entry, axes
+from symderive.algebra.leaves import Entry
 from symderive.algebra.operators import Softmax
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import axes
 from symderive.algebra.trees import length
 from symderive.calculus.kinks import kinks
 from symderive.story.page import Page, Shown, Work

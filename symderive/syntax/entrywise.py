@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, count
 
-from symderive.algebra.indices import Delta, Entry, Index, Leaf, Operator, Subscript, Sum, free
+from symderive.algebra.brackets import Delta
+from symderive.algebra.leaves import Entry, Leaf, free
 from symderive.algebra.operators import ArgMax, Inverse, LogDet, LogSumExp, Max, Softmax, SumOfOthers
+from symderive.algebra.subscripts import Index, Subscript
+from symderive.algebra.sums import Operator, Sum
 from symderive.syntax.formula import Formula
 from symderive.syntax.matrix import matrix_form
 from symderive.syntax.reading import Reading
@@ -66,7 +69,7 @@ class EntryReading(Reading):
         return EntryReading(self.letters, named)
 
     def subscripts(self, at: Iterable[Subscript]) -> tuple[str, ...]:
-        return tuple(self.named[index] if isinstance(index, Index) else str(index) for index in at)
+        return tuple(self.named[index] if isinstance(index, Index) else str(index + 1) for index in at)
 
     def leaf(self, leaf: Leaf) -> Formula:
         if isinstance(leaf, Entry):

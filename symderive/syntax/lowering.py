@@ -8,9 +8,12 @@ from collections.abc import Callable
 import sympy
 from sympy import Expr, Mul
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import COMPARISONS, FUNCTIONS, Abs
-from symderive.algebra.indices import Delta, Entry, Index, Size, Subscript, axes, fresh_axes, total
+from symderive.algebra.leaves import Entry, Size
 from symderive.algebra.operators import Inverse, LogDet, LogSumExp, Max, Softmax
+from symderive.algebra.subscripts import Index, Subscript, axes, fresh_axes
+from symderive.algebra.sums import total
 from symderive.algebra.trees import constant_value
 from symderive.syntax.formula import REDUCTIONS, Formula, FormulaError
 
@@ -31,7 +34,7 @@ ELEMENTWISE = ARITHMETIC | COMPARISONS | {name: row.symbolic for name, row in FU
 def lower(formula: Formula, at: tuple[Subscript, ...] | None = None) -> Expr:
     """The entry of `formula` at these subscripts, which broadcast; by default, at its standard indices."""
     at = axes(formula.shape) if at is None else at[len(at) - len(formula.shape) :]
-    at = tuple(1 if size == "1" else subscript for size, subscript in zip(formula.shape, at, strict=True))
+    at = tuple(0 if size == "1" else subscript for size, subscript in zip(formula.shape, at, strict=True))
     if formula.op in ELEMENTWISE:
         return _elementwise(formula, [lower(arg, at) for arg in formula.args])
     if formula.op in REDUCTIONS:

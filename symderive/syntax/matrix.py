@@ -6,11 +6,14 @@ from collections.abc import Sequence
 
 from sympy import Add, Expr, Mul
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.facts import Facts
-from symderive.algebra.indices import Delta, Entry, Index, Leaf, Operator, Size, Subscript, Sum, free, leaves, rename
+from symderive.algebra.leaves import Entry, Leaf, Size, free, leaves, rename
 from symderive.algebra.normal import expand
 from symderive.algebra.operators import ArgMax, Inverse, LogDet, Max, Softmax
 from symderive.algebra.quantities import Shape
+from symderive.algebra.subscripts import Index, Subscript
+from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import holds
 from symderive.errors import ModelError
 from symderive.syntax import formula as build
@@ -164,7 +167,7 @@ class _MatrixReading(Reading):
             return formula if at[0] == wanted[0] else apply("T", formula)
         if len(at) == len(wanted) or (len(at) <= len(self.axes) and at[-1:] == (wanted or at[-1:])):
             return formula
-        return apply("sum", formula, axis=at.index(1) if wanted else None)  # drops axes of size 1
+        return apply("sum", formula, axis=at.index(0) if wanted else None)  # drops axes of size 1
 
 
 def _largest(entries: Formula, by_row: bool) -> Formula:
@@ -189,7 +192,7 @@ def _is_squares(expr: Expr) -> bool:
 def _is_column(leaf: Leaf) -> bool:
     """Whether a leaf with one index can be written as a column without `outer`."""
     if isinstance(leaf, Entry):
-        return not leaf.free or 1 in leaf.at
+        return not leaf.free or 0 in leaf.at
     if type(leaf) is Sum:
         return all(leaf.free <= free(factor) for factor in Mul.make_args(leaf.body))
     return not leaf.free or (isinstance(leaf, Operator) and not leaf.at)

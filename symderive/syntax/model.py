@@ -33,6 +33,7 @@ class Model:
     definitions: Mapping[Quantity, Definition] = field(compare=False)
     size_names: tuple[str, ...] = field(compare=False)
     sizes: Mapping[str, int] = field(compare=False)  # defaults, and literal sizes
+    starts: Mapping[str, float] = field(default_factory=dict, compare=False)  # where training starts, by parameter
     settings: tuple[str, ...] = field(default=(), compare=False)  # the names that were set when it was loaded
 
     def having(self, role: Role) -> tuple[Quantity, ...]:

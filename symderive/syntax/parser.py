@@ -11,6 +11,7 @@ from typing import Any
 
 from symderive.algebra.quantities import DOMAINS, Quantity, Role, Shape
 from symderive.errors import ModelError
+from symderive.syntax.assertions import claims_of, narrowed, subject_of
 from symderive.syntax.expressions import MAX_NESTING, Scope, literal, refuse, suggestion
 from symderive.syntax.formula import FormulaError, describe
 from symderive.syntax.lowering import lower
@@ -33,7 +34,9 @@ def read_model(text: str, origin: str) -> Model:
         reader.finish()
     title = (ast.get_docstring(tree) or "").partition("\n")[0]
     title = " ".join(printable(title).split()) or "Model"
-    return Model(text, title, reader.quantities, reader.definitions, tuple(reader.size_names), reader.sizes)
+    return Model(
+        text, title, reader.quantities, reader.definitions, tuple(reader.size_names), reader.sizes, reader.starts
+    )
 
 
 def printable(text: str) -> str:
@@ -97,12 +100,14 @@ class _Reader:
         self.size_names: dict[str, None] = {}
         self.sizes: dict[str, int] = {}
         self.lines: dict[str, ast.stmt] = {}
+        self.starts: dict[str, float] = {}
+        self.claims = [claim for line in tree.body if isinstance(line, ast.Assert) for claim in claims_of(line.test)]
         names = {word for statement in tree.body if (word := assigned_name(statement))}
         self.scope = Scope(self.quantities, self.size_names, names)
 
     def read(self, statement: ast.stmt) -> None:
         match statement:
-            case ast.Expr(ast.Constant(str())):
+            case ast.Expr(ast.Constant(str())) | ast.Assert():
                 pass
             case ast.AnnAssign(ast.Name(word), ast.Name("Size")):
                 self._size(word, statement)
@@ -144,6 +149,8 @@ class _Reader:
         if word in self.size_names:
             raise refuse(statement, f"'{word}' is already the name of a size")
         self.sizes |= {size: int(size) for size in shape if size.isdigit()}
+        own = [claim for claim in self.claims if subject_of(claim) == word]
+        details["domain"] = narrowed(details.get("domain"), shape, own, literal)
         self.quantities[word] = Quantity(word, role, shape, len(self.quantities), **details)
         return self.quantities[word]
 
@@ -172,7 +179,9 @@ class _Reader:
         if spelling not in KINDS:
             known = [*KINDS, "Const", "Size"]
             raise refuse(kind, "unknown declaration" + (suggestion(spelling, known) or f"; use {', '.join(known)}"))
-        if statement.value:
+        if spelling == "Param" and (start := literal(statement.value)) is not None:
+            self.starts[word] = float(start)
+        elif statement.value:
             raise refuse(statement.value, "only a Const or a Size takes a value")
         if len(sizes) > 2:
             raise refuse(statement.annotation, "a quantity has at most two axes; the example axis is not written")

@@ -8,9 +8,11 @@ from functools import reduce
 import sympy
 from sympy import Expr, S
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import NAMES, Comparison, Polygamma
-from symderive.algebra.indices import Delta, Entry, Leaf, Operator, Size, fingerprint, free
+from symderive.algebra.leaves import Entry, Leaf, Size, fingerprint, free
 from symderive.algebra.normal import content, latest, powers
+from symderive.algebra.sums import Operator
 from symderive.algebra.trees import length, mentions
 from symderive.syntax import formula as build
 from symderive.syntax.formula import Formula

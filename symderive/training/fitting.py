@@ -13,9 +13,9 @@ from symderive.syntax.loading import ModelLike, load
 from symderive.training.basis import Basis
 from symderive.training.features import Category, FeatureMap, Inputs, check_size
 from symderive.training.fit import Fit, as_matrix, has_names
-from symderive.training.optimisers.options import FIRST_ORDER
+from symderive.training.optimisers.options import FIRST_ORDER, Options
 from symderive.training.signature import Signature, signature_of
-from symderive.training.solving import Options, Progress, solve
+from symderive.training.solving import Progress, solve
 from symderive.training.tables.labels import merge_spellings
 from symderive.training.tables.selection import Request, Selection, select
 from symderive.training.tables.table import Floats, Indices, Table

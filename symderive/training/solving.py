@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from symderive.codegen.blocks import serial_blas
+from symderive.codegen.blas import serial_blas
 from symderive.codegen.kernel import Kernel
 from symderive.errors import DataError, ModelError, SymderiveError
 from symderive.training.optimisers import Array

@@ -13,8 +13,8 @@ from symderive.training.features import Inputs, check_size
 from symderive.training.fit import Fit
 from symderive.training.fitting import Columns, fit_features
 from symderive.training.metrics import Metrics, measure
+from symderive.training.optimisers.options import Options
 from symderive.training.signature import NO_OUTPUT, Signature, signature_of
-from symderive.training.solving import Options
 from symderive.training.splits import Shares, split
 from symderive.training.tables.selection import Request, Selection, select
 from symderive.training.tables.table import Indices, Table, counted, listing

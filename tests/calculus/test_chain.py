@@ -10,8 +10,8 @@ import sympy
 
 import symderive
 from symderive.algebra.functions import FUNCTIONS
-from symderive.algebra.indices import axes
 from symderive.algebra.numeric import Point
+from symderive.algebra.subscripts import axes
 from symderive.calculus.chain import derivative, outside_axes, pull_back
 
 A = sympy.Matrix(2, 2, lambda i, j: sympy.Symbol(f"a{i + 1}{j + 1}", real=True))
@@ -61,9 +61,9 @@ def test_backwards_and_forwards(formula):
     for seed in range(3):
         rng = random.Random(seed)
         values = {symbol: rng.uniform(0.1, 1.2) for symbol in A}
-        point = Point({}, lambda size: 2, lambda _, place, values=values: values[A[place[0] - 1, place[1] - 1]])
-        for (expr, at), place in itertools.product(forms, itertools.product((1, 2), repeat=2)):
-            expected = sympy.diff(PLAIN[formula], A[place[0] - 1, place[1] - 1]).xreplace(values).evalf()
+        point = Point({}, lambda size: 2, lambda _, place, values=values: values[A[place]])
+        for (expr, at), place in itertools.product(forms, itertools.product((0, 1), repeat=2)):
+            expected = sympy.diff(PLAIN[formula], A[place]).xreplace(values).evalf()
             assert mpmath.almosteq(point.value(expr, dict(zip(at, place, strict=True))), float(expected), 1e-10, 1e-10)
 
 

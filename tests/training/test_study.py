@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import symderive
-from symderive.training.solving import Options
+from symderive.training.optimisers.options import Options
 from symderive.training.splits import Shares, split
 from symderive.training.study import Plan, run_study
 from symderive.training.tables.selection import Request

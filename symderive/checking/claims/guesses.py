@@ -12,10 +12,12 @@ from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.functions import COMPARISONS
 from symderive.algebra.graph import Graph, downstream, upstream
-from symderive.algebra.indices import Entry, Index, Operator, Size, axes, free, moved, rename
+from symderive.algebra.leaves import Entry, Size, free, moved, rename
 from symderive.algebra.normal import breadth, expand
 from symderive.algebra.operators import Softmax
 from symderive.algebra.quantities import Quantity, Shape
+from symderive.algebra.subscripts import Index, axes
+from symderive.algebra.sums import Operator
 from symderive.algebra.trees import holds, mentions, substitute, walk
 from symderive.calculus.chain import derivative, outside_axes, pull_back
 from symderive.errors import ModelError

@@ -11,8 +11,9 @@ from itertools import islice
 
 import numpy as np
 
-from symderive.algebra.indices import Entry, axes
+from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import axes
 from symderive.algebra.trees import mentions
 from symderive.calculus.proof import proves
 from symderive.calculus.sweep import Sweep
@@ -59,7 +60,7 @@ def read_claim(text: str, model: Model) -> Claim:
                 pass
             case _:
                 raise FormulaError(_FORM, (1, 0, len(text.encode())))
-        if name.id in model.quantities or (quantity := getattr(adjoints.get(name.id), "of", None)) is None:
+        if name.id in model.quantities or (quantity := getattr(adjoints.get(name.id), "wrt", None)) is None:
             hint = suggestion(f"d_{name.id}" if name.id in model.quantities else name.id, adjoints)
             raise refuse(
                 name, f"'{name.id}' is not a gradient of this model{hint or '; it has ' + ', '.join(adjoints)}"
@@ -84,7 +85,7 @@ def read_claim(text: str, model: Model) -> Claim:
 def check_claims(model: Model, texts: Sequence[str], seed: int) -> ModelReport:
     """Judge each claim on its own. A `d_NAME` in a claim stands for the true gradient, and not for another claim."""
     claims = [read_claim(text, model) for text in texts]
-    named = [q.of for claim in claims for q in (claim.quantity.adjoint, *_names(claim.formula)) if q.of]
+    named = [q.wrt for claim in claims for q in (claim.quantity.adjoint, *_names(claim.formula)) if q.wrt]
     work = Work(model)
     sweep = work.sweep
     if not sweep.gradients.keys() >= set(named):  # an input, say, which the derivation has no reason to reach
@@ -171,7 +172,7 @@ def _right_formulas(quantity: Quantity, work: Work, sweep: Sweep) -> dict[Quanti
         expr = final(work, each) if each in work.sweep.gradients else sweep.formula(each.adjoint)
         with suppress(ModelError):
             formulas[each.adjoint] = matrix_form(expr, axes(each.shape), sweep.simplify.facts)
-        wanted += sorted({q.of for q in mentions(expr) if q.of} - set(wanted), key=lambda q: q.order)
+        wanted += sorted({q.wrt for q in mentions(expr) if q.wrt} - set(wanted), key=lambda q: q.order)
     return formulas
 
 
@@ -183,7 +184,7 @@ def _counterexample(trials: Sequence[Trial], model: Model, shown: Sequence[Quant
     example, gaps = trial.example, abs(trial.claimed - trial.true)
     given = {q.name: example.of(q).tolist() for q in model.quantities.values() if q not in model.definitions}
     computed = {}
-    for quantity in sorted(set(shown), key=lambda q: (bool(q.of), -q.order if q.of else q.order)):
+    for quantity in sorted(set(shown), key=lambda q: (bool(q.wrt), -q.order if q.wrt else q.order)):
         with suppress(Undefined):
             if quantity.name not in given and np.isfinite(value := example.of(quantity)).all():
                 computed[quantity.name] = value.tolist()

@@ -12,7 +12,7 @@ from sympy import Expr
 
 from symderive.algebra.functions import Abs, Comparison, Equal, Greater, Piecewise
 from symderive.algebra.graph import upstream
-from symderive.algebra.indices import Entry, Size
+from symderive.algebra.leaves import Entry, Size
 from symderive.algebra.trees import walk
 from symderive.checking.claims.guesses import Guess, Guesses
 from symderive.checking.claims.trials import Trial, differ

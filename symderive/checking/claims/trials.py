@@ -19,8 +19,9 @@ from sympy import Expr
 
 from symderive.algebra.functions import Abs, Comparison, Piecewise
 from symderive.algebra.graph import Graph, upstream
-from symderive.algebra.indices import Operator, free, rename
+from symderive.algebra.leaves import free, rename
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.sums import Operator
 from symderive.algebra.trees import constant_value, mentions, parts
 from symderive.checking.differences.problem import Vector
 from symderive.checking.exact import Example, Undefined

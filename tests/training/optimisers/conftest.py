@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import symderive
-from symderive.training.solving import Options, solve
+from symderive.training.optimisers.options import Options
+from symderive.training.solving import solve
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from sklearn.datasets import load_iris
 
 from symderive.errors import DivergenceError, SymderiveError
-from symderive.training.solving import Options
+from symderive.training.optimisers.options import Options
 
 
 def gradient(X, y, theta, l2):

@@ -1,0 +1,87 @@
+"""Reading `assert` lines into the domains of the quantities that they speak of."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from symderive.algebra.quantities import DOMAINS, Domain, Shape
+from symderive.syntax.expressions import refuse
+
+PROPERTIES = {"symmetric": "symmetric", "positive_definite": "positive definite", "increasing": "increasing"}
+FORMS = (
+    "an assert gives bounds on a declared name, as in 'assert 0 <= y <= 1', or one of symmetric(S), "
+    "positive_definite(S) and increasing(c)"
+)
+
+
+def claims_of(test: ast.expr) -> Iterator[ast.expr]:
+    """The single facts in an assertion: `a < b < c and d` has three."""
+    match test:
+        case ast.BoolOp(ast.And(), values):
+            for value in values:
+                yield from claims_of(value)
+        case ast.Compare(left, ops, rights):
+            for op, (first, second) in zip(ops, pairwise([left, *rights]), strict=True):
+                yield ast.copy_location(ast.Compare(first, [op], [second]), test)
+        case _:
+            yield test
+
+
+def subject_of(claim: ast.expr) -> str:
+    """The name that a single fact is about."""
+    match claim:
+        case ast.Call(ast.Name(word), [ast.Name(name)], []) if word in PROPERTIES:
+            return name
+        case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE()], [right]):
+            names = [side.id for side in (left, right) if isinstance(side, ast.Name) and side.id not in ("pi", "inf")]
+            if len(names) == 1:
+                return names[0]
+    raise refuse(claim, FORMS)
+
+
+def narrowed(
+    domain: Domain | None, shape: Shape, claims: Iterable[ast.expr], number: Callable[[ast.expr], float | None]
+) -> Domain | None:
+    """The domain within which these facts hold. `number` gives the value of a bound."""
+    for claim in claims:
+        wider = domain or DOMAINS["Real"]
+        domain = _with_bound(wider, claim, number) if isinstance(claim, ast.Compare) else _with(wider, claim, shape)
+        if domain.low >= domain.high or not all(map(domain.admits, domain.values)):
+            raise refuse(claim, f"this leaves '{subject_of(claim)}' no room to vary; it is {wider.description}")
+    return domain
+
+
+def _with(domain: Domain, claim: ast.expr, shape: Shape) -> Domain:
+    assert isinstance(claim, ast.Call) and isinstance(claim.func, ast.Name)
+    word = claim.func.id
+    if not (shape if word == "increasing" else len(shape) > 1 and shape[-1] == shape[-2]):
+        raise refuse(claim, f"{word} needs a {'vector' if word == 'increasing' else 'square matrix'}")
+    return replace(
+        domain,
+        description=_described(domain, PROPERTIES[word]),
+        increasing=domain.increasing or word == "increasing",
+        symmetric=domain.symmetric or word != "increasing",
+        positive_definite=domain.positive_definite or word == "positive_definite",
+    )
+
+
+def _with_bound(domain: Domain, claim: ast.Compare, number: Callable[[ast.expr], float | None]) -> Domain:
+    first = isinstance(claim.left, ast.Name) and claim.left.id == subject_of(claim)
+    bound = number(claim.comparators[0] if first else claim.left)
+    if bound is None:
+        raise refuse(claim, f"a bound must be a number; {FORMS}")
+    strict, lower = isinstance(claim.ops[0], ast.Lt | ast.Gt), isinstance(claim.ops[0], ast.Gt | ast.GtE) == first
+    if lower and (bound, strict) > (domain.low, domain.open_low):
+        words = f"{'greater than' if strict else 'at least'} {bound:.15g}"
+        return replace(domain, description=_described(domain, words), low=bound, open_low=strict)
+    if not lower and (-bound, strict) > (-domain.high, domain.open_high):
+        words = f"{'less than' if strict else 'at most'} {bound:.15g}"
+        return replace(domain, description=_described(domain, words), high=bound, open_high=strict)
+    return domain
+
+
+def _described(domain: Domain, words: str) -> str:
+    return words if domain == DOMAINS["Real"] else f"{domain.description} and {words}"
