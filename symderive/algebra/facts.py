@@ -1,124 +1,199 @@
-"""What a model's declarations and definitions imply: Σ y = 1, Σ x̂ = 0, y² = y, a symmetric matrix."""
+"""What a model's declarations and definitions imply: Σ y = 1, Σ x̂ = 0, y² = y, a symmetric matrix, a mask's zeros."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable
 
-from sympy import Expr, S
+from sympy import Expr, Mul, S
 
-from symderive.algebra.leaves import Entry, rename
+from symderive.algebra.brackets import Bracket, Delta
+from symderive.algebra.functions import Where
+from symderive.algebra.graph import Graph
+from symderive.algebra.leaves import Entry, Infinity, free, leaves, rename
 from symderive.algebra.normal import breadth, expand, is_natural, is_simple
 from symderive.algebra.operators import Inverse, Softmax
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import EXAMPLES, Index, axes
-from symderive.algebra.sums import Operator, Sum
-from symderive.algebra.trees import length, mentions, rewrite, substitute
+from symderive.algebra.rules import Fact, rule
+from symderive.algebra.shifts import absorb
+from symderive.algebra.sizes import SizeFormulas, is_never_negative
+from symderive.algebra.subscripts import Index, axes, runs_along
+from symderive.algebra.sums import Sum
+from symderive.algebra.trees import entry_of, length, mentions, rewrite, substitute
 
-MAX_UNFOLDINGS = 4
-SMALL = 120  # the longest definition, and the most terms, worth opening to look for a fact
-
-
-class Fact(NamedTuple):
-    left: Expr
-    right: Expr
+# How many definitions, and how long, are worth opening to look for a fact.
+MAX_UNFOLDINGS, SMALL = 4, 120
 
 
 class Facts:
-    """Finds facts as they are needed. `graph` may grow while this is in use."""
+    """Finds facts as they are needed."""
 
-    def __init__(self, graph: Mapping[Quantity, Expr]) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, sizes: SizeFormulas | None = None) -> None:
+        self.graph = dict(graph)
+        self.sizes = sizes or (graph.sizes if isinstance(graph, Program) else {})
         self._sums: dict[Expr, Expr | None] = {}
         self._symmetric: dict[Quantity, bool] = {}
+        self._supports: dict[Quantity, frozenset[Expr]] = {}
+        self._rules: tuple[Callable[[Expr], Expr], ...] = (two_values, own_class, absorb, self._masked, self._in_range)
+
+    def define(self, quantity: Quantity, expr: Expr) -> None:
+        """Know one more line."""
+        self.graph[quantity] = expr
 
     def apply(self, expr: Expr, used: list[Fact] | None = None) -> Expr:
         """`expr` with every fact put in. Those that changed it are added to `used`."""
 
         def known(part: Expr) -> Expr:
-            value = self._sum(part) if isinstance(part, Sum) else _power(part)
-            if value is None:
-                return part
-            if used is not None and Fact(part, value) not in used:
+            value = self._sum(part) if isinstance(part, Sum) else part
+            for each in self._rules if part.is_Mul or part.is_Pow or isinstance(part, Bracket) else ():
+                value = each(value)
+            if used is not None and value != part and Fact(part, value) not in used:
                 used.append(Fact(part, value))
             return value
 
         return self._ordered(rewrite(expr, known))
 
     def is_symmetric(self, matrix: Entry | Inverse) -> bool:
+        """Whether its last two declared axes can change places."""
         if isinstance(matrix, Inverse):
-            inner = matrix.body
-            return isinstance(inner, Entry) and set(inner.at) == set(matrix.bound) and self.is_symmetric(inner)
+            return self._equal(matrix.body, matrix.body_at(*matrix.bound[::-1]))
         quantity = matrix.quantity
         if quantity not in self._symmetric:
+            self._symmetric[quantity] = False  # a recurrence comes back to this
             self._symmetric[quantity] = self._is_symmetric(quantity)
         return self._symmetric[quantity]
 
     def _is_symmetric(self, quantity: Quantity) -> bool:
-        match axes(quantity.shape):
-            case (Index() as row, Index() as column, *_) if row.size == column.size and quantity in self.graph:
-                expr = self.graph[quantity]
-                gap = expr - rename(expr, {row: column, column: row})
-                return breadth(gap) < SMALL and self.apply(expand(gap)) == 0
-        return False
+        match axes(quantity.shape)[: quantity.rank]:
+            case (*_, Index() as row, Index() as column) if row.size == column.size and quantity in self.graph:
+                return self._equal(self.graph[quantity], rename(self.graph[quantity], {row: column, column: row}))
+        return bool(quantity.domain and quantity.domain.symmetric)
+
+    def _equal(self, left: Expr, right: Expr) -> bool:
+        gap = self._ordered(left) - self._ordered(right)
+        return breadth(gap) < SMALL and self.apply(expand(gap)) == 0
 
     def _ordered(self, expr: Expr) -> Expr:
         """Sort the subscripts of symmetric matrices. This works on stored bodies, whose labels are standard."""
-        if isinstance(expr, Entry | Inverse) and len(expr.at) > 1 and repr(expr.at[0]) < repr(expr.at[1]):
-            swapped = (expr.at[1], expr.at[0], *expr.at[2:])
-            if isinstance(expr, Entry):
-                return Entry(expr.quantity, swapped) if self.is_symmetric(expr) else expr
-            return Inverse.stored(expr.body, expr.bound, swapped) if self.is_symmetric(expr) else expr
+        if isinstance(expr, Entry | Inverse):
+            row = expr.quantity.rank - 2 if isinstance(expr, Entry) else 0
+            if row < 0 or repr(expr.at[row]) >= repr(expr.at[row + 1]) or not self.is_symmetric(expr):
+                return expr
+            at = (*expr.at[:row], expr.at[row + 1], expr.at[row], *expr.at[row + 2 :])
+            return Entry(expr.quantity, at) if isinstance(expr, Entry) else Inverse.stored(expr.body, expr.bound, at)
         if isinstance(expr, Sum):
             body = self._ordered(expr.body)
             return expr if body == expr.body else Sum.stored(body, expr.bound)
         changed = tuple(map(self._ordered, expr.args))
         return expr if changed == expr.args else expr.func(*changed)
 
-    def _sum(self, operator: Sum) -> Expr | None:
+    def _sum(self, operator: Sum) -> Expr:
         if operator not in self._sums:
             self._sums[operator] = None
-            self._sums[operator] = _declared_sum(operator) or self._derived_sum(operator)
-        return self._sums[operator]
+            self._sums[operator] = sums_to_one.apply(operator) or self._derived_sum(operator)
+        return operator if (value := self._sums[operator]) is None else value
 
     def _derived_sum(self, operator: Sum) -> Expr | None:
         """The number that a plain sum comes to once the latest definitions in it are opened, if it does."""
-        if not (isinstance(operator.body, Entry) or (operator.body.is_Add and is_simple(operator.body))):
+        terms = operator
+        while isinstance(terms, Sum):
+            terms = terms.body
+        if not (isinstance(terms, Entry) or (terms.is_Add and is_simple(terms))):
             return None
         expr: Expr = operator
         for _ in range(MAX_UNFOLDINGS):
-            defined = [quantity for quantity in mentions(expr) if quantity.role == "defined"]
+            defined = [quantity for quantity in mentions(expr) if quantity.role == "defined" and quantity in self.graph]
             if not defined:
                 break
             last = max(defined, key=lambda quantity: quantity.order)
             expr = substitute(expr, {last: self.graph[last]})
             if length(expr) > SMALL or breadth(expr) > SMALL:
                 break
-            expr = rewrite(expand(expr), lambda part: (isinstance(part, Sum) and _declared_sum(part)) or part)
-            if expr.is_Number:
+            if (expr := rewrite(expand(expr), sums_to_one)).is_Number:
                 return expr
         return None
 
+    def _in_range(self, expr: Expr) -> Expr:
+        """A bracket that the formulas of the sizes decide."""
+        if isinstance(expr, Bracket) and self.sizes:
+            if all(is_never_negative(margin, self.sizes) for margin in expr.margins):
+                return S.One
+            if any(is_never_negative(margin * -1 - 1, self.sizes) for margin in expr.margins):
+                return S.Zero
+        return expr
 
-def _declared_sum(operator: Operator) -> Expr | None:
-    """1, for the sum of a softmax or of a distribution along its classes."""
-    body, (index,) = operator.body, operator.bound
-    if isinstance(body, Softmax) and body.at == (index,) and index not in Sum.stored(body.body, body.bound).free:
-        return S.One
-    if isinstance(body, Entry) and body.quantity.domain and body.quantity.domain.sums_to_one:
-        return S.One if [place for place, i in enumerate(body.at) if i == index] == [class_axis(body)] else None
+    def _masked(self, expr: Expr) -> Expr:
+        """[j ≤ i] p_ij = p_ij, where p is 0 outside that mask already."""
+        for mask in (factor for factor in expr.args if expr.is_Mul and isinstance(factor, Bracket)):
+            if mask in self._support(expr / mask):
+                return self._masked(expr / mask)
+        return expr
+
+    def _support(self, expr: Expr) -> frozenset[Expr]:
+        """The brackets outside each of which `expr` is 0."""
+        if isinstance(expr, Entry) and expr.plain and expr.quantity in self.graph:
+            if expr.quantity not in self._supports:
+                self._supports[expr.quantity] = frozenset()  # a recurrence comes back to this
+                self._supports[expr.quantity] = self._support(self.graph[expr.quantity])
+            return frozenset(entry_of(mask, expr) for mask in self._supports[expr.quantity])
+        if isinstance(expr, Softmax):
+            logit = expr.body_at(*expr.at)
+            if isinstance(logit, Entry) and logit.quantity in self.graph:
+                logit = entry_of(self.graph[logit.quantity], logit)
+            masked = isinstance(logit, Where) and logit.args[2] == -Infinity()
+            return self._support(logit.args[0]) if masked else frozenset()
+        if expr.is_Mul or expr.is_Add:
+            combine = frozenset.union if expr.is_Mul else frozenset.intersection
+            return combine(*map(self._support, expr.args))
+        return frozenset([expr] if isinstance(expr, Bracket) else [])
+
+
+def class_index(expr: Expr) -> Index | None:
+    """For an entry of a distribution or a label, the index that runs along its classes and along nothing else."""
+    if isinstance(expr, Entry) and expr.quantity.domain and expr.quantity.domain.sums_to_one and expr.plain:
+        index = expr.at[expr.quantity.rank - 1]
+        return index if isinstance(index, Index) and expr.at.count(index) == 1 else None
     return None
 
 
-def class_axis(entry: Entry) -> int:
-    """The last declared axis. Code adds an example axis after it."""
-    return len([size for size in entry.quantity.shape if size != EXAMPLES]) - 1
+@rule("a distribution sums to 1")
+def sums_to_one(expr: Expr) -> Expr | None:
+    if not isinstance(expr, Sum):
+        return None
+    body, (index,) = expr.body, expr.bound
+    if isinstance(body, Softmax) and body.at == (index,) and runs_along(index, body.bound[0].size):
+        return S.One if index not in free(body.body) else None
+    return S.One if class_index(body) == index else None
 
 
-def _power(expr: Expr) -> Expr | None:
-    """y² = y for a target of 0 or 1, and y² = 1 for one of ±1."""
+@rule("y² = y for a target of 0 or 1, and y² = 1 for one of ±1")
+def two_values(expr: Expr) -> Expr | None:
     if expr.is_Pow and isinstance(expr.base, Entry) and is_natural(expr.exp):
         values = expr.base.quantity.domain.values if expr.base.quantity.domain else ()
-        if values:
+        if 0 in values or (values and expr.base.plain):
             return expr.base if 0 in values else expr.base ** (expr.exp % 2)
+    return None
+
+
+def picked_by(operator: Expr, label: Entry) -> Expr | None:
+    """g_k, for Σ_j y_j g_j, where `label` is the entry y_k of the same one-hot vector."""
+    index = class_index(label)
+    if isinstance(operator, Sum) and index and operator.bound[0].size == index.size:
+        own = rename(label, {index: operator.bound[0]})
+        return rename(operator.body / own, {operator.bound[0]: index}) if own in Mul.make_args(operator.body) else None
+    return None
+
+
+@rule("y_k f(Σ_j y_j g_j) = y_k f(g_k) for a one-hot y")
+def own_class(expr: Expr) -> Expr | None:
+    for label in (f for f in expr.args if expr.is_Mul and isinstance(f, Entry) and f.quantity.one_hot):
+        index, rest, known = class_index(label), expr / label, {}
+        for leaf in leaves(rest):
+            other = class_index(leaf)
+            if index and other and rename(leaf, {other: index}) == label:
+                known[leaf] = Delta(other, index)
+            elif (term := picked_by(leaf, label)) is not None:
+                known[leaf] = term
+        if known and not (changed := rest.xreplace(known)).has(S.NaN, S.ComplexInfinity):
+            return own_class(label * changed)
     return None

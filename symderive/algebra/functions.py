@@ -151,7 +151,9 @@ COMPARISONS = {kind.sign: kind for kind in Comparison.__subclasses__()}
 
 def is_switch(condition: Expr) -> bool:
     """Whether a condition is made of brackets and labels alone. As a factor, its 0 is strong."""
-    known = (isinstance(leaf, Bracket) or (isinstance(leaf, Entry) and leaf.quantity.one_hot) for leaf in leaves(condition))
+    known = (
+        isinstance(leaf, Bracket) or (isinstance(leaf, Entry) and leaf.quantity.one_hot) for leaf in leaves(condition)
+    )
     return not condition.has(Comparison) and all(known)
 
 

@@ -8,18 +8,15 @@ multiply freely and never moves a term across a sum or captures an index. Only t
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache
 from hashlib import blake2b
 from typing import Self
 
 import sympy
 from sympy import Add, Expr, S
 
+from symderive.algebra.memory import memoised
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Affine, Index, Renaming, Subscript, axes, indices_in, replaced, runs_along
-
-# Expressions are immutable and share most of their parts, so remembering recent answers keeps walks linear.
-memoised = lru_cache(maxsize=1 << 15)
 
 LONGEST_FINGERPRINT = 400  # beyond which a hash stands for the rest, so that nesting cannot double the length
 

@@ -64,10 +64,10 @@ class Names:
         if expr.is_Pow and expr.exp.is_Rational and expr.exp.q > 1 and abs(expr.exp.p) == 1:
             self._radicands.add(expr.base, name ** (1 / expr.exp))
         coefficient, bases = powers(expr)
-        below = {base: exponent for base, exponent in bases.items() if exponent.is_Number and exponent < 0}
-        above = [base for base in bases if base not in below]
-        if below and len(above) == 1 and bases[above[0]] == 1:
-            self._numerators.add(above[0], name * Mul(*(base**-e for base, e in below.items())) / coefficient)
+        above = [base for base, e in bases.items() if not (base.is_number or (e.is_Number and e < 0))]
+        if len(bases) > 1 and len(above) == 1 and bases[above[0]] == 1:
+            others = Mul(*(base**-e for base, e in bases.items() if base != above[0]))
+            self._numerators.add(above[0], name * others / coefficient)
 
     def fold(self, expr: Expr) -> Expr:
         """σ(z) → ŷ, and (v + ε)^(-1/2) → 1/s where s is that root."""

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from itertools import permutations
+from collections.abc import Callable, Collection, Mapping
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.algebra.brackets import Delta
+from symderive.algebra.brackets import Bracket
 from symderive.algebra.leaves import Entry, Size, fingerprint, free
 from symderive.algebra.memory import memoised
 from symderive.algebra.subscripts import Index
 from symderive.algebra.sums import Sum, split, total
-from symderive.algebra.trees import length, mentions, rewrite, walk
+from symderive.algebra.trees import length, mentions, rewrite
 
-MAX_NESTED = 4  # indices among which every order of summation is tried
+MAX_NESTED = 12  # indices that are brought under one sum: twice the axes that a quantity can have
 
 Powers = Mapping[Expr, Expr]
 
@@ -33,7 +32,7 @@ def powers(term: Expr) -> tuple[Expr, Powers]:
             if -base in unturnable:
                 scale, base = -scale, -base
             coefficient *= scale**exponent
-        found[base] = S.One if isinstance(base, Delta) and is_natural(exponent) else found.get(base, 0) + exponent
+        found[base] = S.One if isinstance(base, Bracket) and is_natural(exponent) else found.get(base, 0) + exponent
     return coefficient, {base: exponent for base, exponent in found.items() if exponent != 0}
 
 
@@ -88,53 +87,69 @@ def breadth(expr: Expr) -> float:
     return breadth(expr.body) if isinstance(expr, Sum) else 1.0
 
 
+def _never(bracket: Expr) -> bool:
+    return False
+
+
 @memoised
-def expand(expr: Expr, keep_simple: bool = False) -> Expr:
-    """Multiply out brackets, inside sums too. The arguments of functions, and denominators, stay as they are."""
+def expand(expr: Expr, keep: Callable[[Expr], bool] = _never) -> Expr:
+    """Multiply out all brackets but those to `keep`, inside sums too. Functions' arguments and denominators stay."""
     if expr.is_Add:
-        return Add(*(expand(term, keep_simple) for term in expr.args))
+        return Add(*(expand(term, keep) for term in expr.args))
     coefficient, bases = powers(expr)
     whole = [base for base, exponent in bases.items() if is_natural(exponent)]
     for base in whole:
-        if isinstance(base, Sum) and (opened := _expand_sum(base, keep_simple)) != base:
-            return expand(product(coefficient, {**bases, base: S.Zero}) * opened ** bases[base], keep_simple)
-    brackets = [base for base in whole if base.is_Add and not (keep_simple and is_simple(base))]
+        if isinstance(base, Sum) and (opened := _expand_sum(base, keep)) != base:
+            return expand(product(coefficient, {**bases, base: S.Zero}) * opened ** bases[base], keep)
+    brackets = [base for base in whole if base.is_Add and not keep(base)]
     if not brackets:
         return product(coefficient, bases)
     # The longest bracket goes first, so that the others are still whole when they meet its denominators.
     bracket = max(brackets, key=lambda base: (length(base), fingerprint(base)))
     rest = [base ** (exponent - 1 if base == bracket else exponent) for base, exponent in bases.items()]
-    return Add(*(expand(Mul(coefficient, term, *rest), keep_simple) for term in bracket.args))
+    return Add(*(expand(Mul(coefficient, term, *rest), keep) for term in bracket.args))
 
 
 @memoised
-def _expand_sum(operator: Sum, keep_simple: bool) -> Expr:
+def _expand_sum(operator: Sum, keep: Callable[[Expr], bool]) -> Expr:
     body, (index,) = operator.opened()
-    return Add(*(_nest(term, index) for term in Add.make_args(expand(body, keep_simple))))
+    terms = (split(term, index) for term in Add.make_args(expand(body, keep)))
+    return Add(*(outer * nested(*_with_inner_sums(inner, [index])) for outer, inner in terms))
 
 
-def _nest(term: Expr, index: Index) -> Expr:
-    """Σ term, with the sums inside it put in the cheapest order, which is then the same for all equal sums."""
-    outer, body = split(term, index)
-    indices = [index]
-    while len(indices) <= MAX_NESTED:
+def flattened(operator: Sum) -> tuple[Expr, list[Index]]:
+    """A nest of sums as one product, and the indices over which that is summed."""
+    body, bound = operator.opened()
+    return _with_inner_sums(body, list(bound))
+
+
+def _with_inner_sums(body: Expr, indices: list[Index]) -> tuple[Expr, list[Index]]:
+    while len(indices) < MAX_NESTED:
         inner = [base for base, power in powers(body)[1].items() if isinstance(base, Sum) and is_natural(power)]
         if not inner:
             break
         opened, bound = inner[0].opened([*free(body), *indices])
-        body = body / inner[0] * opened
-        indices += bound
-    if not 1 < len(indices) <= MAX_NESTED:
-        return total(term, index)
-    orders = {_in_order(tidy(body), order) for order in permutations(indices)}
-    return outer * min(orders, key=lambda nested: (_work(nested), fingerprint(nested)))
+        body, indices = body / inner[0] * opened, [*indices, *bound]
+    return tidy(body) if len(indices) > 1 else body, indices
 
 
-def _in_order(body: Expr, order: tuple[Index, ...]) -> Expr:
-    for index in order:
-        body = total(body, index)
-    return body
+def nested(body: Expr, indices: Collection[Index]) -> Expr:
+    """Σ body, with the sum that couples the fewest indices innermost. Ties fall the same way for all equal sums."""
+    return _nested(body, frozenset(indices))
 
 
-def _work(expr: Expr) -> int:
-    return sum(4 ** len(part.free) for part in walk(expr) if isinstance(part, Sum))
+@memoised
+def _nested(body: Expr, indices: frozenset[Index]) -> Expr:
+    if len(indices) < 2:
+        return total(body, *indices)
+    options = {index: total(body, index) for index in indices}
+    least = min(_coupling(body, index, done) for index, done in options.items())
+    ties = [index for index, done in options.items() if _coupling(body, index, done) == least]
+    return min((_nested(options[index], indices - {index}) for index in ties), key=fingerprint)
+
+
+def _coupling(body: Expr, index: Index, summed: Expr) -> tuple[object, ...]:
+    """How costly it is to sum this index first, then what tells it from the others whatever their labels are."""
+    inner = split(body, index)[1]
+    quantities = sorted(quantity.key for quantity in mentions(inner))
+    return length(summed) > length(body), len(free(inner)), index.size, quantities

@@ -22,7 +22,7 @@ from symderive.algebra.trees import mentions
 class Program(Mapping[Quantity, Expr]):
     """Each defined quantity's entry at its standard indices. A derivative of a program is again a program.
 
-    `d_NAME` is the gradient of `objective`: of Σ seed · output, where the seed is 1 for a loss and is given for a layer.
+    `d_NAME` is the gradient of `objective`, Σ seed · output. The seed is 1 for a loss, and is given for a layer.
     """
 
     lines: Graph

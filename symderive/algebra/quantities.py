@@ -7,6 +7,8 @@ from functools import cached_property
 from math import inf
 from typing import Literal, NamedTuple
 
+from symderive.algebra.subscripts import EXAMPLES
+
 Shape = tuple[str, ...]  # size names; a literal size is its digits
 Role = Literal["param", "input", "target", "const", "defined", "adjoint"]
 
@@ -86,6 +88,11 @@ class Quantity:
     @property
     def one_hot(self) -> bool:
         return self.domain is not None and self.domain.one_hot
+
+    @property
+    def rank(self) -> int:
+        """How many axes it has for one example."""
+        return len(self.shape) - (EXAMPLES in self.shape)
 
     @property
     def is_token(self) -> bool:

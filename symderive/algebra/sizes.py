@@ -23,7 +23,9 @@ def resolved(formulas: SizeFormulas, given: Mapping[str, int]) -> dict[str, int]
             if value < 1 or sizes.setdefault(name, value) != value:
                 where = " and ".join(f"{leaf.name} is {sizes[leaf.name]}" for leaf in leaves(formula))
                 problem = "a size must be at least 1" if value < 1 else f"an array has {sizes[name]} there"
-                raise DataError(f"the size {name} = {formula} is {value}{' where ' * bool(where)}{where}, but {problem}")
+                raise DataError(
+                    f"the size {name} = {formula} is {value}{' where ' * bool(where)}{where}, but {problem}"
+                )
     return sizes
 
 

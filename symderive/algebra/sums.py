@@ -12,8 +12,9 @@ from typing import ClassVar, Self
 from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Bracket, Delta, Inside
-from symderive.algebra.leaves import Entry, Leaf, Position, Size, fingerprint, free, leaves, memoised, rename
-from symderive.algebra.subscripts import Affine, Index, Renaming, Subscript, fresh, indices_in, replaced, runs_along
+from symderive.algebra.leaves import Entry, Leaf, Position, Size, fingerprint, free, leaves, rename
+from symderive.algebra.memory import memoised
+from symderive.algebra.subscripts import Affine, Index, Renaming, Subscript, fresh, indices_in, replaced
 
 
 class Operator(Leaf):
@@ -137,19 +138,19 @@ def solution(delta: Delta, index: Index) -> Subscript:
 def picked(body: Expr, delta: Delta, index: Index) -> Expr | None:
     """Σ delta · body over the index: its one term, if that needs no bracket to keep the index in its range."""
     place = solution(delta, index)
-    if Inside(place, index.size) == 1 or (_is_polynomial(body, index) and vanishes_outside(body, index)):
+    if Inside(place, index.size) == 1 or (_is_polynomial(body, index) and vanishes_outside(body, index, index.size)):
         return rename(body, {index: place})
     return None
 
 
-def vanishes_outside(expr: Expr, index: Index) -> bool:
-    """Whether `expr` reads as 0 when the index leaves its range."""
+def vanishes_outside(expr: Expr, subscript: Subscript, size: str) -> bool:
+    """Whether `expr` reads as 0 when the subscript leaves an axis of this size."""
     if isinstance(expr, Entry):
-        return any(s == index and runs_along(s, size) for s, size in zip(expr.at, expr.quantity.shape, strict=True))
+        return (subscript, size) in zip(expr.at, expr.quantity.shape, strict=True)
     if isinstance(expr, Sum) or (expr.is_Pow and expr.exp.is_positive):
-        return vanishes_outside(expr.body if isinstance(expr, Sum) else expr.base, index)
+        return vanishes_outside(expr.body if isinstance(expr, Sum) else expr.base, subscript, size)
     combine = any if expr.is_Mul else all
-    return (expr.is_Mul or expr.is_Add) and combine(vanishes_outside(part, index) for part in expr.args)
+    return (expr.is_Mul or expr.is_Add) and combine(vanishes_outside(part, subscript, size) for part in expr.args)
 
 
 def _is_polynomial(expr: Expr, index: Index) -> bool:

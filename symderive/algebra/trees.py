@@ -7,11 +7,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from sympy import Expr, Mul, Rational
 
 from symderive.algebra.brackets import Inside
-from symderive.algebra.leaves import Entry, leaves, memoised, moved
+from symderive.algebra.leaves import Entry, leaves, moved
+from symderive.algebra.memory import memoised
 from symderive.algebra.partials import Partial
+from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Subscript, axes
 from symderive.algebra.sums import Operator
-from symderive.algebra.quantities import Quantity
 
 
 @memoised

@@ -1,4 +1,4 @@
-"""Giving a model its example axis."""
+"""Giving a program its example axis."""
 
 from __future__ import annotations
 
@@ -7,16 +7,18 @@ from dataclasses import replace
 
 from sympy import Expr
 
-from symderive.algebra.graph import Graph, downstream
-from symderive.algebra.leaves import Entry, moved, rename
+from symderive.algebra.graph import downstream
+from symderive.algebra.leaves import Entry, moved
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import EXAMPLES, Index, Subscript, axes
-from symderive.algebra.trees import mentions, substitute
-from symderive.calculus.chain import OUTSIDE
+from symderive.algebra.subscripts import EXAMPLES, Index, axes
+from symderive.algebra.trees import with_entries
 
 
 def with_examples(quantity: Quantity) -> Quantity:
-    """The example axis goes last, so that sums over classes or features run along whole rows of memory."""
+    """The quantity for many examples. Their axis goes last, which leaves every other axis its place."""
+    if quantity.wrt and quantity.wrt.role != "param":
+        return with_examples(quantity.wrt).adjoint
     return replace(quantity, shape=(*quantity.shape, EXAMPLES))
 
 
@@ -29,35 +31,29 @@ def in_memory_order(indices: Collection[Index]) -> tuple[Index, ...]:
 
 
 def batched(
-    graph: Graph, data: Collection[Quantity], widen: Callable[[Quantity], Quantity] = with_examples
-) -> dict[Quantity, Expr]:
-    """The graph for many examples at once. What does not depend on the data stays as it is."""
-    varying = downstream(graph, data)
-    return {
-        widen(quantity) if quantity in varying else quantity: (
-            of_example(expr, quantity, varying, widen) if quantity in varying else expr
-        )
-        for quantity, expr in graph.items()
-    }
+    program: Program,
+    data: Collection[Quantity],
+    widen: Callable[[Quantity], Quantity] = with_examples,
+    *,
+    first: bool = False,
+) -> Program:
+    """The program for many examples at once. What does not depend on the data stays as it is.
 
+    `widen` adds the example axis to a quantity: as its last axis or, with `first`, as its first.
+    """
+    varying = downstream(program, data)
+    wide = {quantity: widen(quantity) for quantity in varying}
 
-def of_example(
-    expr: Expr, quantity: Quantity, varying: Collection[Quantity], widen: Callable[[Quantity], Quantity]
-) -> Expr:
-    """`expr`, a formula for `quantity`, for one example among many. `widen` adds a first or last axis."""
-    own, example = _divided(quantity, widen(quantity))
-    expr = moved(expr, axes(quantity.shape), own)
-    carried = Index(example.size, OUTSIDE)
-    entries = {}
-    for used in mentions(expr).intersection(varying):
-        wide = widen(used)
-        at = axes(used.shape)
-        entries[used] = Entry(wide, (*at, carried) if wide.shape[:-1] == used.shape else (carried, *at))
-    return rename(substitute(expr, entries), {carried: example})
+    def for_each(expr: Expr, quantity: Quantity) -> Expr:
+        at = axes(wide[quantity].shape)
+        own, example = (at[1:], at[:1]) if first else (at[:-1], at[-1:])
 
+        def entry(one: Entry) -> Expr:
+            return Entry(wide[one.quantity], example + one.at if first else one.at + example)
 
-def _divided(quantity: Quantity, wide: Quantity) -> tuple[tuple[Subscript, ...], Index]:
-    at = axes(wide.shape)
-    own, example = (at[:-1], at[-1]) if wide.shape[:-1] == quantity.shape else (at[1:], at[0])
-    assert isinstance(example, Index)
-    return own, example
+        return with_entries(moved(expr, axes(quantity.shape), own), varying, entry, example)
+
+    lines = {wide.get(q, q): for_each(expr, q) if q in varying else expr for q, expr in program.items()}
+    if program.output not in wide:
+        return replace(program, lines=lines, steps={})
+    return Program(lines, wide[program.output], for_each(program.seed, program.output), program.sizes)

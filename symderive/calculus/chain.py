@@ -1,4 +1,4 @@
-"""The chain rule, backwards and forwards. SymPy differentiates with respect to each leaf; indices do the rest."""
+"""The chain rule for one line, backwards and forwards. SymPy differentiates by each leaf; indices do the rest."""
 
 from __future__ import annotations
 
@@ -8,20 +8,15 @@ from collections.abc import Callable, Collection, Iterator
 from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Delta
+from symderive.algebra.graph import Graph, downstream, recurrences
 from symderive.algebra.leaves import Entry, Leaf, free, leaves, moved
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import tidy
+from symderive.algebra.partials import Partial
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import Index, Subscript, axes
-from symderive.algebra.sums import Operator, total
-from symderive.algebra.trees import mentions
-
-OUTSIDE = 1000  # labels from here up are never chosen as fresh, so they can be carried under any operator
-
-
-def outside_axes(quantity: Quantity) -> tuple[Subscript, ...]:
-    """Subscripts for the entry that a derivative is taken with respect to."""
-    return tuple(Index(i.size, OUTSIDE + i.label) if isinstance(i, Index) else i for i in axes(quantity.shape))
+from symderive.algebra.subscripts import Index, Subscript, axes, fresh_axes, indices_in
+from symderive.algebra.sums import Operator, picked, total
+from symderive.algebra.trees import entry_of, mentions, rewrite
 
 
 @memoised
@@ -30,17 +25,26 @@ def partial(expr: Expr, leaf: Leaf) -> Expr:
     return tidy(expr.diff(leaf))
 
 
+def unit(entry: Entry, at: tuple[Subscript, ...]) -> Expr:
+    """∂entry/∂(the same quantity's entry `at`). The mirrored entries of a symmetric matrix share a change equally."""
+    own = Mul(*map(Delta, entry.at, at))
+    if entry.quantity.domain and entry.quantity.domain.symmetric:
+        row = entry.quantity.rank - 2
+        return (own + Mul(*map(Delta, entry.at, (*at[:row], at[row + 1], at[row], *at[row + 2 :])))) / 2
+    return own
+
+
 def pull_back(quantity: Quantity, expr: Expr, adjoint: Expr, wanted: Collection[Quantity]) -> dict[Quantity, Expr]:
     """What the line `quantity = expr` adds to the gradient of each wanted quantity that it uses.
 
     For an entry u_j that is Σ_i adjoint_i ∂expr_i/∂u_j, written in the standard indices of u.
     """
     shares = defaultdict(list)
-    live = frozenset(index for index in axes(quantity.shape) if isinstance(index, Index))
-    for entry, share in _descend(expr, adjoint, live, wanted):
-        target = outside_axes(entry.quantity)
-        share = total(share * Mul(*map(Delta, entry.at, target)), *entry.free)
-        shares[entry.quantity].append(moved(share, target, axes(entry.quantity.shape)))
+    for entry, share in _descend(expr, adjoint, frozenset(indices_in(axes(quantity.shape))), wanted):
+        target = fresh_axes(entry.quantity.shape, entry.at)
+        for term in Add.make_args(unit(entry, target)):
+            gathered = _gathered(share, term, entry.free)
+            shares[entry.quantity].append(moved(gathered, target, axes(entry.quantity.shape)))
     return {used: Add(*terms) for used, terms in shares.items()}
 
 
@@ -49,7 +53,7 @@ def _descend(
 ) -> Iterator[tuple[Entry, Expr]]:
     """Carry the adjoint down to each entry, summing over an index as soon as nothing below uses it."""
     for leaf in leaves(expr):
-        if mentions(leaf).isdisjoint(wanted):
+        if not any(used in wanted for used in mentions(leaf)):
             continue
         share = total(adjoint * partial(expr, leaf), *(live - leaf.free))
         if isinstance(leaf, Operator):
@@ -60,21 +64,71 @@ def _descend(
             yield leaf, share
 
 
-def push_forward(expr: Expr, moving: Collection[Quantity], tangent: Callable[[Entry], Expr]) -> Expr:
-    """The change in `expr` when each entry of the moving quantities changes by its `tangent`."""
+def _gathered(share: Expr, deltas: Expr, summed: frozenset[Index]) -> Expr:
+    """Σ deltas · share. Solving [j = t + s] for the outermost index t, and not for s, flips a convolution's kernel."""
+    for delta in (factor for factor in Mul.make_args(deltas) if isinstance(factor, Delta)):
+        index = min(summed & delta.free, key=lambda i: i.label, default=None)
+        if index and abs(delta.gap.indices[index]) == 1:
+            others = deltas / delta
+            if index not in free(others) and (term := picked(share, delta, index)) is not None:
+                return _gathered(term, others, summed - {index})
+    return total(share * deltas, *summed)
+
+
+def push_forward(
+    expr: Expr, moving: Collection[Quantity], tangent: Callable[[Entry], Expr], avoid: Collection[Subscript] = ()
+) -> Expr:
+    """The change in `expr` when each entry of the moving quantities changes by its `tangent`.
+
+    `avoid` lists any index that the tangents bring in.
+    """
     terms = []
     for leaf in leaves(expr):
-        if mentions(leaf).isdisjoint(moving):
+        if not any(used in moving for used in mentions(leaf)):
             continue
         if isinstance(leaf, Operator):
-            body, bound = leaf.opened()
-            terms.append(partial(expr, leaf) * total(leaf.slope(*bound) * push_forward(body, moving, tangent), *bound))
-        elif isinstance(leaf, Entry):
-            terms.append(partial(expr, leaf) * tangent(leaf))
-    return Add(*terms) if terms else S.Zero
+            body, bound = leaf.opened(avoid)
+            change = total(leaf.slope(*bound) * push_forward(body, moving, tangent, avoid), *bound)
+        else:
+            change = tangent(leaf)
+        terms.append(partial(expr, leaf) * change)
+    return Add(*terms)
 
 
-def derivative(expr: Expr, quantity: Quantity) -> Expr:
-    """∂expr/∂quantity at `outside_axes(quantity)`, with every other name held fixed."""
-    target = outside_axes(quantity)
-    return push_forward(expr, {quantity}, lambda entry: Mul(*map(Delta, entry.at, target)))
+def derivative(expr: Expr, by: Entry) -> Expr:
+    """∂expr/∂by, with every other name held fixed."""
+    return push_forward(expr, {by.quantity}, lambda entry: unit(entry, by.at), by.at)
+
+
+def worked_out(expr: Expr, graph: Graph) -> Expr:
+    """`expr` with each `Partial` replaced by its value. One stays where it would have to go round a recurrence."""
+
+    def value(part: Expr) -> Expr:
+        if not isinstance(part, Partial):
+            return part
+        body, by = worked_out(part.body, graph), part.by
+        if not part.direct:
+            return _through_lines(body, by, graph)
+        if isinstance(body, Entry) and body.quantity in graph:
+            line = graph[body.quantity]
+            body = entry_of(line, body) if body.quantity != by.quantity or by.quantity in mentions(line) else body
+        return derivative(body, by)
+
+    return rewrite(expr, value)
+
+
+def _through_lines(expr: Expr, by: Entry, graph: Graph) -> Expr:
+    moving = downstream(graph, [by.quantity])
+    cyclic = {line for loop in recurrences(graph) for line in loop.lines}
+    known: dict[Expr, Expr] = {}
+
+    def tangent(leaf: Entry) -> Expr:
+        if not isinstance(leaf, Entry) or leaf.quantity in cyclic:
+            return Partial(leaf, by)
+        if leaf.quantity == by.quantity:
+            return unit(leaf, by.at) * entry_of(S.One, by)
+        if leaf not in known:
+            known[leaf] = push_forward(entry_of(graph[leaf.quantity], leaf), moving, tangent, by.at)
+        return known[leaf]
+
+    return push_forward(expr, moving, tangent, by.at)

@@ -22,7 +22,7 @@ from symderive.algebra.trees import constant_value, holds, mentions, parts, subs
 from symderive.calculus.layers import Layer, layers, plain_params, ratio_to_bias, with_line
 from symderive.calculus.proof import MAX_TERMS, proves
 from symderive.calculus.recognise import recognise
-from symderive.calculus.sweep import Sweep
+from symderive.calculus.reverse import vjp
 from symderive.errors import ModelError
 from symderive.syntax.model import Model
 
@@ -157,9 +157,8 @@ class Structure:
         """Whether it is proved that adding one number to every entry of the score leaves the loss as it is."""
         if self.score is None or not self.score.shape:
             return False
-        sweep = Sweep(self.graph, self.model.loss, [self.score])
-        slope = total(sweep.formula(self.score.adjoint), *axes(self.score.shape))
-        return proves(slope, S.Zero, sweep.simplify.facts)
+        gradients = vjp(self.model.program.with_lines(self.graph).cut(self.score), [self.score], [self.score])
+        return proves(total(gradients[self.score.adjoint], *axes(self.score.shape)), S.Zero, Facts(gradients))
 
     def required_score(self, purpose: str) -> Quantity:
         if self.score is None:

@@ -16,11 +16,11 @@ from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import moved
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import EXAMPLES, axes
-from symderive.calculus.batch import batched, has_examples, with_examples
-from symderive.calculus.chain import outside_axes
+from symderive.calculus.old.batch import batched, has_examples, with_examples
+from symderive.calculus.old.chain import outside_axes
+from symderive.calculus.old.sweep import Sweep
 from symderive.calculus.stable import stabilise
 from symderive.calculus.structure import Structure
-from symderive.calculus.sweep import Sweep
 from symderive.codegen.arguments import check_domain, checked
 from symderive.codegen.blocks import map_blocks
 from symderive.codegen.program import Mean, Program, Result, generate

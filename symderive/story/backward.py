@@ -9,16 +9,16 @@ from operator import add
 from sympy import Expr, Mul
 
 from symderive.algebra.brackets import Delta
-from symderive.algebra.facts import Fact
 from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry
 from symderive.algebra.operators import spell_out
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.rules import Fact
 from symderive.algebra.subscripts import axes
 from symderive.algebra.sums import Sum
 from symderive.algebra.trees import entry_of, holds, length, mentions, substitute, walk
-from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.sweep import Gradient
+from symderive.calculus.old.chain import derivative, outside_axes
+from symderive.calculus.old.sweep import Gradient
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, listed, prose, relation
 from symderive.syntax import formula as build

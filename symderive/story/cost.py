@@ -15,8 +15,8 @@ from symderive.algebra.quantities import Derivative, Quantity
 from symderive.algebra.subscripts import Index, axes
 from symderive.algebra.sums import total
 from symderive.algebra.trees import mentions, substitute
-from symderive.calculus.batch import batched, of_example
-from symderive.calculus.chain import derivative, outside_axes
+from symderive.calculus.old.batch import batched, of_example
+from symderive.calculus.old.chain import derivative, outside_axes
 from symderive.calculus.proof import proves_positive
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, call, partial

@@ -15,7 +15,7 @@ from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import axes, fresh_axes
 from symderive.algebra.sums import total
 from symderive.algebra.trees import holds, mentions, walk
-from symderive.calculus.chain import derivative, outside_axes
+from symderive.calculus.old.chain import derivative, outside_axes
 from symderive.calculus.proof import proves, proves_positive
 from symderive.errors import ModelError
 from symderive.story.page import Page, Shown, Work, partial

@@ -11,8 +11,8 @@ from symderive.algebra.leaves import Entry, moved
 from symderive.algebra.quantities import Derivative
 from symderive.algebra.subscripts import axes, fresh_axes
 from symderive.algebra.trees import entry_of, mentions, substitute
-from symderive.calculus.chain import derivative, outside_axes
-from symderive.calculus.sweep import Sweep
+from symderive.calculus.old.chain import derivative, outside_axes
+from symderive.calculus.old.sweep import Sweep
 from symderive.errors import ModelError
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, partial

@@ -8,17 +8,18 @@ from typing import Any
 
 from sympy import Expr, sympify
 
-from symderive.algebra.facts import Fact, Facts
+from symderive.algebra.facts import Facts
 from symderive.algebra.graph import Graph, downstream, unfolded
 from symderive.algebra.leaves import Entry, free
 from symderive.algebra.numeric import agree
 from symderive.algebra.quantities import Quantity, Role, Shape
+from symderive.algebra.rules import Fact
 from symderive.algebra.subscripts import Index, Subscript
 from symderive.algebra.sums import total
 from symderive.algebra.trees import length, mentions
+from symderive.calculus.old.sweep import Sweep
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.structure import Structure
-from symderive.calculus.sweep import Sweep
 from symderive.errors import DerivationError
 from symderive.story.names import Notation, spelled
 from symderive.story.records import Check, Prose, Section, Step, relation

@@ -11,7 +11,7 @@ from symderive.algebra.functions import Greater, Sigmoid, Where
 from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.trees import holds
-from symderive.calculus.chain import partial as slope_of
+from symderive.calculus.old.chain import partial as slope_of
 from symderive.calculus.proof import proves, proves_positive
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation, words

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from sympy import Expr, exp
 
 from symderive.algebra.brackets import Delta
-from symderive.algebra.facts import Fact
 from symderive.algebra.leaves import Entry, leaves, rename
 from symderive.algebra.operators import Max, Softmax, spell_out
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.rules import Fact
 from symderive.algebra.subscripts import Index
 from symderive.algebra.sums import Operator, total
 from symderive.algebra.trees import holds, substitute, walk
-from symderive.calculus.chain import derivative, outside_axes
+from symderive.calculus.old.chain import derivative, outside_axes
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, prose, relation
 from symderive.syntax import formula as build

@@ -10,7 +10,7 @@ from symderive.algebra.leaves import Entry, rename
 from symderive.algebra.sums import Operator
 from symderive.algebra.trees import holds
 from symderive.algebra.writing_out import write_out
-from symderive.calculus.chain import partial as slope_of
+from symderive.calculus.old.chain import partial as slope_of
 from symderive.calculus.recognise import recognise
 from symderive.story.page import Page, Shown, partial
 from symderive.story.records import Section, prose

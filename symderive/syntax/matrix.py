@@ -9,7 +9,7 @@ from sympy import Add, Expr, Mul
 from symderive.algebra.brackets import Delta
 from symderive.algebra.facts import Facts
 from symderive.algebra.leaves import Entry, Leaf, Size, free, leaves, rename
-from symderive.algebra.normal import expand
+from symderive.algebra.normal import expand, is_simple
 from symderive.algebra.operators import ArgMax, Inverse, LogDet, Max, Softmax
 from symderive.algebra.quantities import Shape
 from symderive.algebra.subscripts import Index, Subscript
@@ -28,7 +28,7 @@ def matrix_form(expr: Expr, axes: Axes, facts: Facts | None = None) -> Formula:
     if len(axes) > 2 or not free(expr) <= set(axes):
         raise ModelError("this needs an array with more than two axes, which the language cannot write")
     if any(isinstance(leaf, Delta) for leaf in leaves(expr)):
-        expr = expand(expr, keep_simple=True)
+        expr = expand(expr, is_simple)
     formula = _MatrixReading(axes, facts).read(expr)
     if len(free(expr)) == 2 and _transposes(formula) > 1 and not holds(expr, Operator):
         formula = min(formula, apply("T", _MatrixReading(axes[::-1], facts).read(expr)), key=_transposes)

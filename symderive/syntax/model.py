@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, count
 from typing import TYPE_CHECKING, Any
 
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, Role
 
 if TYPE_CHECKING:
@@ -64,6 +66,10 @@ class Model:
     def graph(self) -> dict[Quantity, Expr]:
         """Each defined quantity's entries, in the order of the model's lines."""
         return {quantity: definition.expr for quantity, definition in self.definitions.items()}
+
+    @cached_property
+    def program(self) -> Program:
+        return Program(self.graph, self.loss)
 
     def unused(self, *wishes: str) -> str:
         """The first of these names that the model does not have; failing that, the last with a number."""

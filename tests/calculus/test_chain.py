@@ -10,9 +10,10 @@ import sympy
 
 import symderive
 from symderive.algebra.functions import FUNCTIONS
+from symderive.algebra.leaves import Entry
 from symderive.algebra.numeric import Point
 from symderive.algebra.subscripts import axes
-from symderive.calculus.chain import derivative, outside_axes, pull_back
+from symderive.calculus.chain import derivative, pull_back
 
 A = sympy.Matrix(2, 2, lambda i, j: sympy.Symbol(f"a{i + 1}{j + 1}", real=True))
 V, EXP = A[0, :].T + A[1, :].T, A.applyfunc(sympy.exp)  # V is sum(A, axis=0)
@@ -56,7 +57,7 @@ def test_backwards_and_forwards(formula):
     (matrix,), loss = model.params, model.graph[model.loss]
     forms = (
         (pull_back(model.loss, loss, sympy.S.One, {matrix})[matrix], axes(matrix.shape)),
-        (derivative(loss, matrix), outside_axes(matrix)),
+        (derivative(loss, Entry(matrix)), axes(matrix.shape)),
     )
     for seed in range(3):
         rng = random.Random(seed)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import symderive
-from symderive.calculus import sweep
+from symderive.calculus.old import sweep
 from symderive.errors import DerivationError, ModelError
 from symderive.models import BUILTINS, path_of
 from tests import oracle

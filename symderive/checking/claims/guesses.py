@@ -19,7 +19,7 @@ from symderive.algebra.quantities import Quantity, Shape
 from symderive.algebra.subscripts import Index, axes
 from symderive.algebra.sums import Operator
 from symderive.algebra.trees import holds, mentions, substitute, walk
-from symderive.calculus.chain import derivative, outside_axes, pull_back
+from symderive.calculus.old.chain import derivative, outside_axes, pull_back
 from symderive.errors import ModelError
 from symderive.syntax import formula as build
 from symderive.syntax.formula import Formula

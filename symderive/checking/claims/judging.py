@@ -15,8 +15,8 @@ from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import axes
 from symderive.algebra.trees import mentions
+from symderive.calculus.old.sweep import Sweep
 from symderive.calculus.proof import proves
-from symderive.calculus.sweep import Sweep
 from symderive.checking.claims.guesses import Guesses
 from symderive.checking.claims.slips import likely_slip
 from symderive.checking.claims.trials import Hunt, Trial

@@ -19,8 +19,8 @@ from symderive.algebra.memory import memoised
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import EXAMPLES, Index, axes
 from symderive.algebra.trees import entry_of, length, mentions, parts, substitute
-from symderive.calculus.chain import outside_axes, pull_back, push_forward
-from symderive.calculus.simplify import Simplified, Simplifier
+from symderive.calculus.old.chain import outside_axes, pull_back, push_forward
+from symderive.calculus.old.simplify import Simplified, Simplifier
 from symderive.errors import ModelError
 
 MAX_WRITTEN_IN = 150  # the length of the longest gradient that is tried inside another

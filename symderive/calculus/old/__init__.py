@@ -1,0 +1,1 @@
+"""The first sweep, until story/ and the claims have moved to `vjp`."""
