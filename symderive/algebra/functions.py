@@ -7,10 +7,11 @@ every use of their derivative is checked.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
+import mpmath
 import sympy
-from sympy import Expr, S, exp, log
+from sympy import Expr, S, erf, exp, log, pi, sqrt
 
 from symderive.algebra.brackets import Bracket
 from symderive.algebra.leaves import Entry, leaves
@@ -19,13 +20,23 @@ from symderive.algebra.leaves import Entry, leaves
 class Function(sympy.Function):
     """A function that SymPy keeps whole."""
 
+    # Its value from mpmath's numbers, where it has no meaning or its meaning would cancel.
+    precise: ClassVar[Callable[..., Any] | None] = None
+
     def meaning(self) -> Expr:
         """The function in more elementary terms, where it has such a form."""
         return self
 
     def _eval_evalf(self, precision: int) -> Expr | None:
-        meaning = self.meaning()
-        return None if meaning == self else meaning._eval_evalf(precision)
+        if (precise := type(self).precise) is None:
+            return None if (meaning := self.meaning()) == self else meaning._eval_evalf(precision)
+        if not self.is_number:
+            return None
+        with mpmath.workprec(precision):
+            try:
+                return Expr._from_mpmath(precise(*(part._to_mpmath(precision) for part in self.args)), precision)
+            except (ValueError, ZeroDivisionError):  # a pole
+                return S.ComplexInfinity
 
 
 class Sigmoid(Function):
@@ -45,6 +56,8 @@ class Softplus(Function):
 
 
 class Log1p(Function):
+    precise = mpmath.log1p
+
     def meaning(self) -> Expr:
         return log(1 + self.args[0])
 
@@ -53,11 +66,90 @@ class Log1p(Function):
 
 
 class Expm1(Function):
+    precise = mpmath.expm1
+
     def meaning(self) -> Expr:
         return exp(self.args[0]) - 1
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return exp(self.args[0])
+
+
+class LogAddExp(Function):
+    def meaning(self) -> Expr:
+        return log(exp(self.args[0]) + exp(self.args[1]))
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Sigmoid(self.args[argindex - 1] - self.args[2 - argindex])
+
+
+class Logarithm(Function):
+    base: ClassVar[int]
+
+    def meaning(self) -> Expr:
+        return log(self.args[0]) / log(self.base)
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 1 / (self.args[0] * log(self.base))
+
+
+class Log2(Logarithm):
+    base = 2
+
+
+class Log10(Logarithm):
+    base = 10
+
+
+# SymPy's version turns into a cotangent, which the language does not have.
+class Tan(Function):
+    def meaning(self) -> Expr:
+        return sympy.sin(self.args[0]) / sympy.cos(self.args[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 1 + self**2
+
+
+# SymPy's version turns erfc(−u) into 2 − erfc(u), which cancels.
+class Erfc(Function):
+    precise = mpmath.erfc
+
+    def meaning(self) -> Expr:
+        return 1 - erf(self.args[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return -2 * exp(-(self.args[0] ** 2)) / sqrt(pi)
+
+
+class Erfcx(Function):
+    """exp(u²) erfc(u), which keeps the digits of a normal tail after the tail itself has underflowed."""
+
+    def meaning(self) -> Expr:
+        return exp(self.args[0] ** 2) * Erfc(self.args[0])
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return 2 * self.args[0] * self - 2 / sqrt(pi)
+
+
+class Ndtr(Function):
+    """Φ, the standard normal distribution function."""
+
+    precise = mpmath.ncdf
+
+    def meaning(self) -> Expr:
+        return (1 + erf(self.args[0] / sqrt(2))) / 2
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return exp(-(self.args[0] ** 2) / 2) / sqrt(2 * pi)
+
+
+class StopGradient(Function):
+    """Its argument, held fixed. It has no `meaning`, for the bare argument would move."""
+
+    precise = mpmath.mpmathify
+
+    def _eval_derivative(self, symbol: Expr) -> Expr:
+        return S.Zero
 
 
 # SymPy's versions of these three take exponential time when they are nested.
@@ -87,19 +179,17 @@ class Tanh(Function):
 
 # SymPy's versions of these two expand whole numbers into factorials, which can take for ever.
 class LogGamma(Function):
+    precise = staticmethod(lambda u: mpmath.re(mpmath.loggamma(u)))
+
     def fdiff(self, argindex: int = 1) -> Expr:
         return Polygamma(0, self.args[0])
 
-    def _eval_evalf(self, precision: int) -> Expr | None:
-        return sympy.loggamma(*self.args, evaluate=False)._eval_evalf(precision)
-
 
 class Polygamma(Function):
+    precise = staticmethod(lambda n, u: mpmath.psi(int(n), u))
+
     def fdiff(self, argindex: int = 2) -> Expr:
         return Polygamma(self.args[0] + 1, self.args[1])
-
-    def _eval_evalf(self, precision: int) -> Expr | None:
-        return sympy.polygamma(*self.args, evaluate=False)._eval_evalf(precision)
 
 
 class Comparison(Function):
@@ -233,15 +323,23 @@ FUNCTIONS = {
     "expm1": Elementwise(Expm1, "np.expm1"),
     "log": Elementwise(sympy.log, "np.log"),
     "log1p": Elementwise(Log1p, "np.log1p"),
+    "log2": Elementwise(Log2, "np.log2"),
+    "log10": Elementwise(Log10, "np.log10"),
+    "logaddexp": Elementwise(LogAddExp, None, arity=2),
     "sqrt": Elementwise(sympy.sqrt, "np.sqrt"),
     "abs": Elementwise(Abs, "np.abs"),
     "sign": Elementwise(Sign, "np.sign"),
     "sin": Elementwise(sympy.sin, "np.sin"),
     "cos": Elementwise(sympy.cos, "np.cos"),
+    "tan": Elementwise(Tan, "np.tan"),
+    "atan": Elementwise(sympy.atan, "np.arctan"),
     "sinh": Elementwise(Sinh, "np.sinh"),
     "cosh": Elementwise(Cosh, "np.cosh"),
     "tanh": Elementwise(Tanh, "np.tanh"),
     "erf": Elementwise(sympy.erf, "special.erf"),
+    "erfc": Elementwise(Erfc, "special.erfc"),
+    "erfcx": Elementwise(Erfcx, "special.erfcx"),
+    "ndtr": Elementwise(Ndtr, "special.ndtr"),
     "lgamma": Elementwise(LogGamma, "special.gammaln"),
     "digamma": Elementwise(lambda u: Polygamma(0, u), "special.digamma"),
     "polygamma": Elementwise(Polygamma, "special.polygamma", arity=2),
@@ -251,6 +349,7 @@ FUNCTIONS = {
     "maximum": Elementwise(Maximum, "np.maximum", arity=2),
     "minimum": Elementwise(Minimum, "np.minimum", arity=2),
     "where": Elementwise(Where, "np.where", arity=3),
+    "stop_gradient": Elementwise(StopGradient, None),
 }
-PARTIAL = (sympy.log, Log1p, LogGamma, Polygamma)  # undefined for some values of their last argument
+PARTIAL = (sympy.log, Log1p, Logarithm, LogGamma, Polygamma)  # undefined for some values of their last argument
 NAMES = {row.symbolic: name for name, row in FUNCTIONS.items()}

@@ -11,7 +11,7 @@ import mpmath
 from sympy import Expr
 
 from symderive.algebra.brackets import Bracket
-from symderive.algebra.functions import Comparison, Function, LogGamma, Polygamma, Where
+from symderive.algebra.functions import Comparison, Function, Where
 from symderive.algebra.graph import Graph
 from symderive.algebra.leaves import Entry, Infinity, Leaf, Position, Size, free
 from symderive.algebra.operators import Det, Inverse, LogDet, Max
@@ -27,10 +27,6 @@ MAX_VALUES = 2_000_000
 Number = Any  # mpmath's real or complex number
 Place = tuple[int, ...]  # counting from 0
 Given = Callable[[Quantity, Place], Number]
-SPECIAL: dict[type, Callable[..., Number]] = {
-    LogGamma: lambda u: mpmath.re(mpmath.loggamma(u)),
-    Polygamma: lambda n, u: mpmath.psi(int(n), u),
-}
 
 
 class Point:
@@ -68,7 +64,8 @@ class Point:
             )
         if isinstance(expr, Where):
             return self.value(expr.args[1 if self.value(expr.args[0], at) else 2], at)
-        if isinstance(expr, Function) and not isinstance(expr, (Comparison, *SPECIAL)):
+        precise = getattr(type(expr), "precise", None)
+        if isinstance(expr, Function) and not (precise or isinstance(expr, Comparison)):
             return self.value(expr.meaning(), at)
         values = [self.value(part, at) for part in expr.args]
         if expr.is_Add:
@@ -81,7 +78,7 @@ class Point:
             return mpmath.inf if not values[0] and mpmath.re(values[1]) < 0 else values[0] ** values[1]
         if isinstance(expr, Comparison):
             return mpmath.mpf(mpmath.sign(mpmath.re(values[0] - values[1])) in expr.holds_at)
-        return (SPECIAL.get(type(expr)) or getattr(mpmath, type(expr).__name__))(*values)
+        return (precise or getattr(mpmath, type(expr).__name__))(*values)
 
     def _place(self, subscript: Subscript, at: Mapping[Index, int]) -> int:
         if not isinstance(subscript, Affine):

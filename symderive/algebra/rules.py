@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from sympy import Expr
@@ -32,15 +32,21 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    """`apply` gives something equal to its argument, or None where the rule has nothing to say."""
+    """`apply` gives something equal to its argument, or None where the rule has nothing to say.
+
+    A rule that needs to know more takes that as a second argument, and is `given` it before use.
+    """
 
     name: str
     identity: str
-    apply: Callable[[Expr], Expr | None]
+    apply: Callable[..., Expr | None]
 
     def __call__(self, expr: Expr) -> Expr:
         result = self.apply(expr)
         return expr if result is None else result
+
+    def given(self, context: object) -> Rule:
+        return replace(self, apply=lambda expr: self.apply(expr, context))
 
     def once(self, expr: Expr) -> Step:
         """Apply the rule to the expression as a whole."""
@@ -58,7 +64,7 @@ class Rule:
         return Step(self.name, self.identity, expr, rewrite(expr, noted), tuple(fired))
 
 
-def rule(identity: str) -> Callable[[Callable[[Expr], Expr | None]], Rule]:
+def rule(identity: str) -> Callable[[Callable[..., Expr | None]], Rule]:
     """Make a function a rule under its own name."""
     return lambda apply: Rule(apply.__name__.strip("_"), identity, apply)
 

@@ -1,41 +1,28 @@
-"""From derived expressions to straight-line code: named functions are spelled safely, and nothing is done twice.
-
-This comes after differentiation, because the safe spellings have kinks that the functions themselves do not.
-"""
+"""From derived expressions to straight-line code, in which nothing is done twice."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from sympy import Expr, Pow, exp, log
+from sympy import Expr, Pow
 
 from symderive.algebra.functions import (
     NAMES,
-    Abs,
     Comparison,
-    GreaterEqual,
-    Less,
-    Log1p,
-    Maximum,
-    Relu,
-    Sigmoid,
-    Softplus,
-    Where,
 )
 from symderive.algebra.graph import Graph
-from symderive.algebra.leaves import Entry, free, moved, rename
+from symderive.algebra.leaves import Entry, free, rename
 from symderive.algebra.names import Glossary, pattern
-from symderive.algebra.operators import ArgMax, Inverse, LogSoftmax, LogSumExp, Max, Softmax
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Index
-from symderive.algebra.sums import Operator, Sum, total
-from symderive.algebra.trees import length, mentions, rewrite, with_parts
+from symderive.algebra.sums import Operator, Sum
+from symderive.algebra.trees import length, mentions, with_parts
 from symderive.calculus.batch import in_memory_order
-from symderive.calculus.logarithms import LogCosh, LogSoftplus, fixed_value
+from symderive.calculus.logarithms import fixed_value
+from symderive.codegen.safe import Speller
 
 WORDS = {Sum: "sum", Comparison: "mask", Pow: "power"}
-LINEAR_BELOW = -37  # log softplus(u) = u to double precision
 
 
 class _Lines:
@@ -62,50 +49,10 @@ class _Lines:
 def straight_line(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, Expr]:
     """An equal graph in NumPy's own functions. `unused` hands out names for intermediate values."""
     lines = _Lines(unused)
+    spelled = Speller(graph, lines.named)
     for quantity, expr in graph.items():
-        lines.graph[quantity] = rewrite(expr, lambda part: _spelled(part, lines))
+        lines.graph[quantity] = spelled(expr)
     return _without_repeats(lines.graph, unused)
-
-
-def _spelled(expr: Expr, lines: _Lines) -> Expr:
-    if isinstance(expr, Softmax | LogSoftmax | LogSumExp):
-        return _shifted(expr, lines)
-    if isinstance(expr, ArgMax):  # only the very numbers that the maximum was taken of are sure to equal it
-        body, bound = expr.opened()
-        stored = body if isinstance(body, Entry) else lines.named(body, "entries", body)
-        return ArgMax(stored, bound, expr.at).meaning()
-    if isinstance(expr, Inverse):
-        body, bound = expr.opened()
-        whole = lines.named(Inverse(body, bound, bound), "inv", body)
-        return moved(whole, bound, expr.at)
-    if not isinstance(expr, Relu | Sigmoid | Softplus | LogSoftplus | LogCosh):
-        return expr
-    (u,) = expr.args
-    if isinstance(expr, Relu):
-        return Maximum(u, 0)
-    if isinstance(expr, LogSoftplus):
-        return Where(Less(u, LINEAR_BELOW), u, log(_spelled(Softplus(Maximum(u, LINEAR_BELOW)), lines)))
-    size = Abs(-u if u.could_extract_minus_sign() else u)
-    if isinstance(expr, LogCosh):
-        return size + Log1p(exp(-2 * size)) - log(2)
-    tail = lines.named(exp(-size), "tail", u)  # at most 1, so it cannot overflow
-    if isinstance(expr, Softplus):
-        word = "softplus_minus" if u.could_extract_minus_sign() else "softplus"
-        return lines.named(Maximum(u, 0) + Log1p(tail), word, u)
-    return Maximum(tail, GreaterEqual(u, 0)) / (1 + tail)  # the numerator is 1 for u ≥ 0, else exp(u)
-
-
-def _shifted(operator: Operator, lines: _Lines) -> Expr:
-    """Subtract the maximum, so that no exponential overflows and their sum is at least 1."""
-    body, bound = operator.opened()
-    top = lines.named(Max(body, bound), "max", body)
-    shifted = lines.named(body - top, "shifted", body)
-    powers = lines.named(exp(shifted), "exp", body)
-    summed = lines.named(total(powers, *bound), "sum_exp", body)
-    if isinstance(operator, LogSumExp):
-        return top + log(summed)
-    entry = powers / summed if isinstance(operator, Softmax) else shifted - log(summed)
-    return moved(entry, bound, operator.at)
 
 
 def _without_repeats(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, Expr]:

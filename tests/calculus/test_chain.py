@@ -22,6 +22,13 @@ U = A[0, 0] + A[1, 1]  # trace(A)
 PLAIN = {
     **{f"{name}(u)": getattr(sympy, name)(U) for name in ["exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh"]},
     "erf(u)": sympy.erf(U),
+    "erfc(u)": sympy.erfc(U),
+    "erfcx(u)": sympy.exp(U**2) * sympy.erfc(U),
+    "ndtr(u)": sympy.erfc(-U / sympy.sqrt(2)) / 2,
+    "tan(u) + atan(u)": sympy.tan(U) + sympy.atan(U),
+    "log2(u) * log10(u)": sympy.log(U, 2) * sympy.log(U, 10),
+    "logaddexp(u, u**2)": sympy.log(sympy.exp(U) + sympy.exp(U**2)),
+    "u**2 - 2 * u * stop_gradient(u)": sympy.S.Zero,
     "expm1(u)": sympy.exp(U) - 1,
     "log1p(u)": sympy.log(1 + U),
     "abs(-u)": sympy.Abs(U),
