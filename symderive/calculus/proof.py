@@ -15,19 +15,20 @@ from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.algebra.brackets import Delta
 from symderive.algebra.facts import Facts
-from symderive.algebra.functions import Comparison, Cosh, Greater, Sigmoid, Softplus, Where
-from symderive.algebra.leaves import Entry, Leaf, Size, free, rename
+from symderive.algebra.functions import Comparison, Greater
+from symderive.algebra.leaves import free, rename
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, content, expand, is_natural, powers, product
-from symderive.algebra.operators import Softmax, SumOfOthers, spell_out
+from symderive.algebra.operators import spell_out
+from symderive.algebra.signs import Signs
 from symderive.algebra.subscripts import Index, fresh
 from symderive.algebra.sums import Sum
-from symderive.algebra.trees import entry_of, length, mentions, rewrite, substitute, with_parts
+from symderive.algebra.trees import length, mentions, rewrite, substitute, with_parts
 
 MAX_TERMS = 400
 MAX_WORK = 40_000
 MAX_LENGTH = 1500
-MAX_SIGNED = 40  # the longest expression whose sign is looked for
+MAX_FACTORED = 40  # the longest sum that is factored under a logarithm
 MAX_UNFOLDINGS = 8
 
 
@@ -129,73 +130,19 @@ def _zero_or_one(expr: Expr) -> Expr:
 
 
 def _split_logarithm(expr: log) -> Expr:
-    """log(ab) = log a + log b and log eᵘ = u, where SymPy's assumptions say that the factors are positive."""
-    argument, back = with_assumptions(expr.args[0])
-    logs, rest = [], []
-    for factor in Mul.make_args(argument):
-        base, exponent = factor.as_base_exp()
-        if _has_sign(base, "positive") and length(base) < MAX_SIGNED:
-            logs.append(exponent * sympy.expand_log(log(sympy.factor(base) if base.is_Add else base)))
-        else:
-            rest.append(factor)
-    return Add(*logs, log(Mul(*rest))).xreplace(back).replace(log, _log_of_exp)
-
-
-def _log_of_exp(argument: Expr) -> Expr:
-    return argument.args[0] if isinstance(argument, exp) else log(argument)
-
-
-def with_assumptions(expr: Expr) -> tuple[Expr, dict[Expr, Expr]]:
-    """`expr` in real symbols that carry the known sign of each leaf and exponential, and the way back."""
-    back: dict[Expr, Expr] = {}
-
-    def assumed(part: Expr) -> Expr:
-        if isinstance(part, exp):
-            power, rest = part.args[0].as_coeff_Mul()
-            part, power = (exp(rest), power) if power.is_Integer else (part, S.One)
-            return symbol(part, positive=True) ** power
-        return symbol(part, **_sign_of(part)) if isinstance(part, Leaf) else with_parts(part, assumed)
-
-    def symbol(part: Expr, **sign: bool) -> Expr:
-        stand_in = next((old for old in back if back[old] == part), None)
-        stand_in = sympy.Symbol(f"s{len(back)}", **sign) if stand_in is None else stand_in
-        back[stand_in] = part
-        return stand_in
-
-    return assumed(expr), back
-
-
-def _sign_of(leaf: Leaf) -> dict[str, bool]:
-    """A constant is taken to keep the sign of its value."""
-    if isinstance(leaf, Sum | SumOfOthers):
-        body, _ = with_assumptions(leaf.opened()[0])
-        positive, nonnegative = _has_sign(body, "positive"), _has_sign(body, "nonnegative")
-    elif isinstance(leaf, Entry):
-        domain = leaf.quantity.domain
-        positive = (leaf.quantity.value or 0) > 0 or (domain is not None and domain.positive)
-        nonnegative = domain is not None and domain.nonnegative
-    else:
-        positive = nonnegative = isinstance(leaf, Size)
-    return {"positive" if positive else "nonnegative" if nonnegative else "real": True}
-
-
-def _has_sign(expr: Expr, sign: str) -> bool:
-    return bool(getattr(expr, f"is_{sign}") or getattr(sympy.together(expr, deep=True), f"is_{sign}"))
+    """log(ab) = log a + log b and log eᵘ = u, for the factors that are positive."""
+    signs, logs, rest = Signs({}), [], []
+    for whole in Mul.make_args(expr.args[0]):
+        is_sum = whole.as_base_exp()[0].is_Add and length(whole) < MAX_FACTORED and signs.positive(whole)
+        for factor in Mul.make_args(sympy.factor(whole) if is_sum else whole):
+            base, exponent = factor.as_base_exp()
+            if signs.positive(base):
+                logs.append(exponent * (sympy.expand_log(log(base), factor=True) if base.is_Rational else log(base)))
+            else:
+                rest.append(factor)
+    return Add(*logs, log(Mul(*rest)))
 
 
 def proves_positive(expr: Expr, facts: Facts, *, or_zero: bool = False) -> bool:
-    """Whether SymPy's assumptions give `expr` > 0, or ≥ 0, once its names and functions are opened."""
-
-    def opened(part: Expr) -> Expr:
-        if isinstance(part, Entry) and isinstance(facts.graph.get(part.quantity), Sigmoid | Softmax | exp):
-            part = entry_of(facts.graph[part.quantity], part)
-        if isinstance(part, Sigmoid | Softplus | Cosh):
-            return part.meaning()
-        return part.against_others() if isinstance(part, Softmax) else part
-
-    def is_signed(form: Expr) -> bool:
-        if isinstance(form, Where):
-            return all(map(is_signed, form.args[1:]))
-        return _has_sign(with_assumptions(form)[0], "nonnegative" if or_zero else "positive")
-
-    return length(expr) <= MAX_SIGNED and is_signed(rewrite(expr, opened))
+    signs = Signs(facts.graph)
+    return signs.nonnegative(expr) if or_zero else signs.positive(expr)

@@ -8,19 +8,23 @@ from collections.abc import Callable, Iterator
 from sympy import Expr, Pow
 
 from symderive.algebra.functions import (
+    COMPARISONS,
+    FUNCTIONS,
     NAMES,
     Comparison,
+    Function,
 )
 from symderive.algebra.graph import Graph
-from symderive.algebra.leaves import Entry, free, rename
+from symderive.algebra.leaves import Entry, free, moved, rename
 from symderive.algebra.names import Glossary, pattern
+from symderive.algebra.operators import Inverse
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Index
 from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import length, mentions, with_parts
 from symderive.calculus.batch import in_memory_order
 from symderive.calculus.logarithms import fixed_value
-from symderive.codegen.safe import Speller
+from symderive.codegen.safe import SPELLINGS, Computed
 
 WORDS = {Sum: "sum", Comparison: "mask", Pow: "power"}
 
@@ -49,7 +53,19 @@ class _Lines:
 def straight_line(graph: Graph, unused: Callable[[str], str]) -> dict[Quantity, Expr]:
     """An equal graph in NumPy's own functions. `unused` hands out names for intermediate values."""
     lines = _Lines(unused)
-    spelled = Speller(graph, lines.named)
+    native = {*COMPARISONS.values(), *(row.symbolic for row in FUNCTIONS.values() if row.numeric)}
+
+    def spelled(expr: Expr) -> Expr:
+        if isinstance(expr, Function | Operator) and type(expr) not in native:
+            plain = next((new for each in SPELLINGS if (new := each(expr)) != expr), None)
+            if (plain := expr.meaning() if plain is None else plain) != expr:
+                return lines.named(spelled(plain), "term", plain) if isinstance(expr, Computed) else spelled(plain)
+        expr = with_parts(expr, spelled)
+        if isinstance(expr, Inverse):
+            body, bound = expr.opened()
+            return moved(lines.named(Inverse(body, bound, bound), "inv", body), bound, expr.at)
+        return expr
+
     for quantity, expr in graph.items():
         lines.graph[quantity] = spelled(expr)
     return _without_repeats(lines.graph, unused)
