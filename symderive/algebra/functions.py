@@ -7,12 +7,13 @@ every use of their derivative is checked.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from decimal import Decimal
+from typing import ClassVar, NamedTuple
 
-import mpmath
 import sympy
 from sympy import Expr, S, erf, exp, log, pi, sqrt
 
+from symderive.algebra import precise
 from symderive.algebra.brackets import Bracket
 from symderive.algebra.leaves import Entry, leaves
 
@@ -20,23 +21,21 @@ from symderive.algebra.leaves import Entry, leaves
 class Function(sympy.Function):
     """A function that SymPy keeps whole."""
 
-    # Its value from mpmath's numbers, where it has no meaning or its meaning would cancel.
-    precise: ClassVar[Callable[..., Any] | None] = None
+    # Its name in mpmath, where it has no meaning or its meaning would cancel.
+    precise: ClassVar[str | None] = None
 
     def meaning(self) -> Expr:
         """The function in more elementary terms, where it has such a form."""
         return self
 
     def _eval_evalf(self, precision: int) -> Expr | None:
-        if (precise := type(self).precise) is None:
+        if self.precise is None:
             return None if (meaning := self.meaning()) == self else meaning._eval_evalf(precision)
-        if not self.is_number:
+        if not (self.is_number and all(part.evalf().is_real for part in self.args)):
             return None
-        with mpmath.workprec(precision):
-            try:
-                return Expr._from_mpmath(precise(*(part._to_mpmath(precision) for part in self.args)), precision)
-            except (ValueError, ZeroDivisionError):  # a pole
-                return S.ComplexInfinity
+        with precise.precision(digits := precision // 3):
+            value = precise.function(self.precise, *(Decimal(str(part.evalf(digits))) for part in self.args))
+        return sympy.Float(str(value), precision=precision) if value.is_finite() else S.ComplexInfinity
 
 
 class Sigmoid(Function):
@@ -56,7 +55,7 @@ class Softplus(Function):
 
 
 class Log1p(Function):
-    precise = mpmath.log1p
+    precise = "log1p"
 
     def meaning(self) -> Expr:
         return log(1 + self.args[0])
@@ -66,7 +65,7 @@ class Log1p(Function):
 
 
 class Expm1(Function):
-    precise = mpmath.expm1
+    precise = "expm1"
 
     def meaning(self) -> Expr:
         return exp(self.args[0]) - 1
@@ -112,7 +111,7 @@ class Tan(Function):
 
 # SymPy's version turns erfc(−u) into 2 − erfc(u), which cancels.
 class Erfc(Function):
-    precise = mpmath.erfc
+    precise = "erfc"
 
     def meaning(self) -> Expr:
         return 1 - erf(self.args[0])
@@ -134,7 +133,7 @@ class Erfcx(Function):
 class Ndtr(Function):
     """Φ, the standard normal distribution function."""
 
-    precise = mpmath.ncdf
+    precise = "ncdf"
 
     def meaning(self) -> Expr:
         return (1 + erf(self.args[0] / sqrt(2))) / 2
@@ -146,7 +145,7 @@ class Ndtr(Function):
 class StopGradient(Function):
     """Its argument, held fixed. It has no `meaning`, for the bare argument would move."""
 
-    precise = mpmath.mpmathify
+    precise = "mpf"
 
     def _eval_derivative(self, symbol: Expr) -> Expr:
         return S.Zero
@@ -179,14 +178,14 @@ class Tanh(Function):
 
 # SymPy's versions of these two expand whole numbers into factorials, which can take for ever.
 class LogGamma(Function):
-    precise = staticmethod(lambda u: mpmath.re(mpmath.loggamma(u)))
+    precise = "loggamma"
 
     def fdiff(self, argindex: int = 1) -> Expr:
         return Polygamma(0, self.args[0])
 
 
 class Polygamma(Function):
-    precise = staticmethod(lambda n, u: mpmath.psi(int(n), u))
+    precise = "psi"
 
     def fdiff(self, argindex: int = 2) -> Expr:
         return Polygamma(self.args[0] + 1, self.args[1])

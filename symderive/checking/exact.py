@@ -14,11 +14,11 @@ from sympy import Add, Expr, erf, exp, log
 from symderive.algebra.functions import Function, LogGamma, Polygamma, Where
 from symderive.algebra.graph import Graph, downstream
 from symderive.algebra.leaves import Entry
-from symderive.algebra.numeric import Number, Place, Point
 from symderive.algebra.quantities import Quantity, Shape
 from symderive.algebra.subscripts import Index, axes
 from symderive.algebra.sums import Operator, Sum
 from symderive.checking.differences.problem import Vector
+from symderive.checking.old_numeric import Number, Place, Point
 from symderive.checking.points import Values, shape_of
 
 Result = TypeVar("Result")

@@ -9,11 +9,12 @@ from itertools import product
 from sympy import Expr
 
 from symderive.algebra.leaves import Entry
-from symderive.algebra.numeric import agree
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.sums import Operator
 from symderive.algebra.trees import entry_of, length, parts
 from symderive.algebra.writing_out import write_out
+from symderive.calculus.judge import Judge
 from symderive.errors import DerivationError, ModelError
 from symderive.story.backward import final
 from symderive.story.page import Page, Work
@@ -99,7 +100,7 @@ def _write(page: Page, quantity: Quantity, expr: Expr, sizes: Mapping[str, int],
     gap = sum(
         n * (value - entry_of(expr, entry)) for n, (entry, value) in enumerate(zip(entries, values, strict=True), 1)
     )
-    if gap != 0 and not agree(gap, 0 * gap, page.facts.graph, sizes, points=2):
+    if gap != 0 and Judge(Program(page.facts.graph), sizes=sizes).refutes(gap, 0 * gap):
         raise DerivationError(f"the entries of {quantity.name} failed their check, so the derivation is not shown")
     shown = [page.show(value).formula for value in values]
     if quantity.shape and quantity.role != "defined" and _fits(quantity, values, sizes):

@@ -11,12 +11,13 @@ from sympy import Expr, sympify
 from symderive.algebra.facts import Facts
 from symderive.algebra.graph import Graph, downstream, unfolded
 from symderive.algebra.leaves import Entry, free
-from symderive.algebra.numeric import agree
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, Role, Shape
 from symderive.algebra.rules import Fact
 from symderive.algebra.subscripts import Index, Subscript
 from symderive.algebra.sums import total
 from symderive.algebra.trees import length, mentions
+from symderive.calculus.judge import Judge, Numeric
 from symderive.calculus.old.sweep import Sweep
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.structure import Structure
@@ -169,7 +170,8 @@ class Page:
     def check(self, *exprs: Expr) -> Check:
         """How it is known that these are all equal."""
         unproved = [(left, right) for left, right in pairwise(exprs) if not proves(left, right, self.facts)]
-        if not all(agree(left, right, self.facts.graph) for left, right in unproved):
+        judge = Judge(Program(self.facts.graph))
+        if not all(isinstance(judge(left, right, strict=False), Numeric) for left, right in unproved):
             raise self._failure()
         return "numeric" if unproved else "proved"
 

@@ -3,8 +3,9 @@
 import itertools
 import random
 import re
+from collections import defaultdict
+from decimal import Decimal
 
-import mpmath
 import pytest
 import sympy
 
@@ -12,6 +13,7 @@ import symderive
 from symderive.algebra.functions import FUNCTIONS
 from symderive.algebra.leaves import Entry
 from symderive.algebra.numeric import Point
+from symderive.algebra.program import Program
 from symderive.algebra.subscripts import axes
 from symderive.calculus.chain import derivative, pull_back
 
@@ -19,6 +21,7 @@ A = sympy.Matrix(2, 2, lambda i, j: sympy.Symbol(f"a{i + 1}{j + 1}", real=True))
 V, EXP = A[0, :].T + A[1, :].T, A.applyfunc(sympy.exp)  # V is sum(A, axis=0)
 U = A[0, 0] + A[1, 1]  # trace(A)
 
+PLACES = [(0, 0), (0, 1), (1, 0), (1, 1)]
 PLAIN = {
     **{f"{name}(u)": getattr(sympy, name)(U) for name in ["exp", "log", "sqrt", "sin", "cos", "sinh", "cosh", "tanh"]},
     "erf(u)": sympy.erf(U),
@@ -69,10 +72,12 @@ def test_backwards_and_forwards(formula):
     for seed in range(3):
         rng = random.Random(seed)
         values = {symbol: rng.uniform(0.1, 1.2) for symbol in A}
-        point = Point({}, lambda size: 2, lambda _, place, values=values: values[A[place]])
-        for (expr, at), place in itertools.product(forms, itertools.product((0, 1), repeat=2)):
+        point = Point(Program({}), defaultdict(lambda: 2), lambda _, v=values: {p: Decimal(v[A[p]]) for p in PLACES})
+        for (expr, at), place in itertools.product(forms, PLACES):
             expected = sympy.diff(PLAIN[formula], A[place]).xreplace(values).evalf()
-            assert mpmath.almosteq(point.value(expr, dict(zip(at, place, strict=True))), float(expected), 1e-10, 1e-10)
+            assert float(point.value(expr, dict(zip(at, place, strict=True)))) == pytest.approx(
+                float(expected), 1e-10, 1e-10
+            )
 
 
 def split(formula):

@@ -4,7 +4,7 @@ import pytest
 
 import symderive
 from symderive.algebra.facts import Facts
-from symderive.algebra.numeric import agree
+from symderive.calculus.judge import Counterexample, Proved, judge
 from symderive.calculus.proof import proves, proves_positive
 from symderive.syntax.expressions import Scope
 from symderive.syntax.lowering import lower
@@ -46,7 +46,7 @@ def read(text):
 )
 def test_true_equations_are_proved(left, right):
     assert proves(read(left), read(right), Facts(MODEL.graph))
-    assert agree(read(left), read(right), MODEL.graph)
+    assert isinstance(judge(read(left), read(right), MODEL.program), Proved)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_true_equations_are_proved(left, right):
 )
 def test_false_equations_are_neither_proved_nor_confirmed(left, right):
     assert not proves(read(left), read(right), Facts(MODEL.graph))
-    assert not agree(read(left), read(right), MODEL.graph)
+    assert isinstance(judge(read(left), read(right), MODEL.program), Counterexample)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,114 @@
+"""Reaching both sides of every comparison, and knowing which were not reached."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from sympy import Expr
+
+from symderive.algebra.crossings import crossing
+from symderive.algebra.evaluation import rough_parts
+from symderive.algebra.functions import Comparison
+from symderive.algebra.graph import upstream
+from symderive.algebra.leaves import Position, Size, fingerprint, free
+from symderive.algebra.memory import memoised
+from symderive.algebra.numeric import Point
+from symderive.algebra.sampling import Sample, Sampler, defined
+from symderive.algebra.trees import mentions, walk
+
+_MOST_CROSSED = 12  # comparisons that are crossed although random points lie on both sides of them
+_MOST_STARTS = 8  # points from which the comparisons are crossed
+_LONGER = (8, 32, 128)  # sizes at which to look for the other side of a comparison such as K > 10
+_MOST_ENTRIES = 1000  # at a point whose sizes may still grow
+
+
+@memoised
+def gap_of(comparison: Comparison) -> tuple[Expr, int]:
+    """What a comparison tests the sign of, the same for u > 0 as for 0 > u, and its sign against left − right."""
+    gap = comparison.args[0] - comparison.args[1]
+    return min((gap, 1), (-gap, -1), key=lambda pair: (pair[0].could_extract_minus_sign(), fingerprint(pair[0])))
+
+
+class Branches:
+    """The comparisons in some expressions and in the lines that they use, and the signs that were seen at each."""
+
+    def __init__(self, sampler: Sampler, exprs: Sequence[Expr]) -> None:
+        self.sampler, program = sampler, sampler.program
+        used = upstream(program, *frozenset().union(*map(mentions, exprs)))
+        self.exprs = [*exprs, *(line for quantity, line in program.items() if quantity in used)]
+        found = (sorted(rough_parts(expr), key=fingerprint) for expr in self.exprs)
+        self.comparisons = [*dict.fromkeys(part for own in found for part in own if isinstance(part, Comparison))]
+        self.seen: dict[Expr, set[int]] = defaultdict(set)
+
+    def note(self, point: Point, *, checked: bool = True) -> bool:
+        """Record the sides that a point is on, and say if one is new. Where nothing was checked, only ties count."""
+        before = sum(map(len, self.seen.values()))
+        for comparison in self.comparisons:
+            if gaps := point.gaps.get(comparison):
+                gap, way = gap_of(comparison)
+                signs = {way * ((each > 0) - (each < 0)) for each in gaps.values()}
+                self.seen[gap] |= signs if checked else signs & {0}
+        return sum(map(len, self.seen.values())) > before
+
+    def unreached(self) -> Iterator[tuple[Comparison, set[int]]]:
+        """Each comparison that can vary but had one outcome, with the signs of left − right that give the other."""
+        for comparison in self.comparisons:
+            gap, way = gap_of(comparison)
+            for signs in (set(comparison.holds_at), {-1, 0, 1} - set(comparison.holds_at)):
+                if self.seen[gap] and self.seen[gap].isdisjoint(way * sign for sign in signs) and self._varies(gap):
+                    yield comparison, signs
+
+    def beyond(self, starts: Iterable[Point], *, every: bool) -> Iterator[Sample]:
+        """Points on both sides of `every` comparison, or of the unreached ones. The caller notes those that it checks.
+
+        A point on a side that is new is itself a start, so that branches within branches are reached too.
+        """
+        pending = list(starts)
+        for start in islice(pending, _MOST_STARTS):
+            wanted = [comparison for comparison, _ in self.unreached()]
+            wanted += [each for each in self.comparisons if each in start.gaps][: _MOST_CROSSED * every]
+            for comparison in {gap_of(each)[0]: each for each in wanted if each in start.gaps}.values():
+                for sample in self._around(start, comparison):
+                    sides = self._sides()
+                    yield sample
+                    if self._sides() > sides:
+                        pending.append(defined(sample.point) or sample.point)
+        for comparison, _ in list(self.unreached()):
+            yield from self._at_longer_sizes(comparison)
+
+    def _sides(self) -> int:
+        return sum(len(signs - {0}) for signs in self.seen.values())
+
+    def _around(self, start: Point, comparison: Comparison) -> list[Sample]:
+        gap, gaps = gap_of(comparison)[0], start.gaps[comparison]
+        if (key := (start, gap)) not in self.sampler.found:
+            nearest = min(gaps, key=lambda place: (not gaps[place], abs(gaps[place])))
+            line = crossing(start, gap, dict(zip(sorted(free(comparison)), nearest, strict=True)))
+            self.sampler.found[key] = [Sample(point, "near a threshold") for point in line.around()] if line else []
+        return self.sampler.found[key]
+
+    def _at_longer_sizes(self, comparison: Comparison) -> Iterator[Sample]:
+        names = self._sizes_in(gap_of(comparison)[0])
+        for name in sorted(names):
+            for length in _LONGER:
+                point = next(self.sampler.ordinary({name: length}), None)
+                if point is None or comparison not in dict(self.unreached()):
+                    break
+                yield Sample(point, f"{name} = {length}")
+                if point.entries > _MOST_ENTRIES:
+                    break
+
+    def _sizes_in(self, gap: Expr) -> set[str]:
+        """The sizes that are numbers in the gap, or bound an index that is."""
+        program = self.sampler.program
+        lines = [gap, *(program[quantity] for quantity in upstream(program, *mentions(gap)) if quantity in program)]
+        found = (part for line in lines for part in walk(line) if isinstance(part, Size | Position))
+        names = {part.name if isinstance(part, Size) else part.index.size for part in found}
+        return {name for name in names if not name.isdigit() and name not in self.sampler.sizes}
+
+    def _varies(self, gap: Expr) -> bool:
+        program = self.sampler.program
+        sources = upstream(program, *mentions(gap)) - program.keys()
+        return any(quantity.value is None for quantity in sources) or bool(self._sizes_in(gap))

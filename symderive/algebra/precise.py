@@ -1,0 +1,108 @@
+"""Real numbers in as many digits as are asked for, with ±∞, and NaN for what has no real value.
+
+Arithmetic is `decimal`'s, which runs in C, keeps 0.1 a tenth, and has a precision for each thread. Functions are
+mpmath's, in a context of our own.
+"""
+
+from __future__ import annotations
+
+import decimal
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from decimal import Decimal
+from functools import cache, lru_cache
+from threading import Lock
+
+import mpmath
+
+DIGITS = 80
+ZERO, ONE, INFINITY, NAN = map(Decimal, ("0", "1", "inf", "nan"))
+
+_GUARD_DIGITS = 6  # what rounding may spoil in a long sum, or in an elimination
+_LARGEST_ARGUMENT = 400  # as a power of ten; the sine of a larger number would take for ever
+_MPMATH, _MPMATH_LOCK = mpmath.MPContext(), Lock()  # its tables of constants are not safe from threads
+
+Matrix = Sequence[Sequence[Decimal]]
+
+
+def precision(digits: int = DIGITS) -> AbstractContextManager[decimal.Context]:
+    """Within this, arithmetic keeps so many digits and raises nothing."""
+    return decimal.localcontext(_context(digits))
+
+
+@cache
+def _context(digits: int) -> decimal.Context:
+    return decimal.Context(digits, decimal.ROUND_HALF_EVEN, decimal.MIN_EMIN, decimal.MAX_EMAX, traps=[])
+
+
+def added(terms: Sequence[Decimal]) -> Decimal:
+    """The sum, which is exactly 0 where nothing but rounding is left."""
+    result = sum(terms, ZERO)
+    if result.adjusted() < -DIGITS // 2 and result:
+        noise = max(term.adjusted() for term in terms if term) + _GUARD_DIGITS - decimal.getcontext().prec
+        return result if result.adjusted() > noise else ZERO
+    return result
+
+
+def power(base: Decimal, exponent: Decimal) -> Decimal:
+    if not exponent:
+        return base if base.is_nan() else ONE
+    if exponent == exponent.to_integral_value() or not (base.is_finite() and base > 0):
+        return base**exponent
+    if 2 * exponent == (2 * exponent).to_integral_value():
+        return base.sqrt() ** (2 * exponent)
+    return function("exp", exponent * function("log", base))
+
+
+def function(name: str, *arguments: Decimal) -> Decimal:
+    """mpmath's function of this name."""
+    if any(argument.is_nan() for argument in arguments):
+        return NAN
+    return _function(name, decimal.getcontext().prec, *map(str, arguments))
+
+
+@lru_cache(maxsize=1 << 12)  # a difference moves few entries, and asks for all the others again
+def _function(name: str, digits: int, *arguments: str) -> Decimal:
+    if name != "log" and any(Decimal(argument).adjusted() > _LARGEST_ARGUMENT for argument in arguments):
+        arguments = tuple(str(Decimal(argument) * INFINITY) for argument in arguments)
+    with _MPMATH_LOCK:
+        _MPMATH.dps = digits + _GUARD_DIGITS
+        try:
+            result = getattr(_MPMATH, name)(*(_MPMATH.mpf(text.replace("Infinity", "inf")) for text in arguments))
+        except (ValueError, ZeroDivisionError, OverflowError):  # a pole
+            return NAN
+        if name == "loggamma":  # the language means log |Γ|
+            result = result.real
+        if result.imag or not _MPMATH.isfinite(result):
+            return NAN if result.imag else Decimal(float(result))
+        sign, mantissa, exponent, _ = result._mpf_
+    with precision(digits + _GUARD_DIGITS):
+        value = Decimal(int(-mantissa if sign else mantissa)) * Decimal(2) ** int(exponent)
+    return +value
+
+
+def eliminated(matrix: Matrix) -> tuple[Decimal, Matrix]:
+    """The determinant and the inverse, by Gauss and Jordan. The inverse of a singular matrix is NaN."""
+    span = range(len(matrix))
+    undefined = [[NAN for _ in span] for _ in span]
+    if not all(entry.is_finite() for row in matrix for entry in row):
+        return NAN, undefined
+    rows, determinant = [[*matrix[i], *(Decimal(i == j) for j in span)] for i in span], ONE
+    for i in span:
+        _, best = max((abs(rows[k][i]), k) for k in span[i:])
+        rows[i], rows[best] = rows[best], rows[i]
+        if not (pivot := rows[i][i]):
+            return ZERO, undefined
+        determinant *= pivot if best == i else -pivot
+        lead = [entry / pivot for entry in rows[i]]
+        rows = [[added((entry, -row[i] * above)) for entry, above in zip(row, lead, strict=True)] for row in rows]
+        rows[i] = lead
+    return determinant, [row[len(matrix) :] for row in rows]
+
+
+def close(first: Decimal, second: Decimal, tolerance: float) -> bool:
+    """Whether two numbers agree to this relative tolerance, or both lie below what differences can resolve."""
+    if not (first.is_finite() and second.is_finite()):
+        return first == second
+    with precision():
+        return abs(first - second) <= Decimal(tolerance) * max(abs(first), abs(second)) + Decimal("1e-30")

@@ -1,0 +1,128 @@
+"""Every derived line of a program against differences of the others, for about the cost of running it.
+
+If each quantity q is pushed by a small multiple of v_q, the output changes by Σ d_q · v_q. So one difference along
+a random direction tests all gradients at once, and only a failure has to be traced to its line.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import partial, reduce
+from itertools import islice
+from random import Random
+
+from sympy import Integer
+
+from symderive.algebra.branches import Branches
+from symderive.algebra.evaluation import Place
+from symderive.algebra.leaves import Entry
+from symderive.algebra.numeric import MOST_DIGITS, MOST_ENTRIES, Measure, Point, TooLarge, symmetrical
+from symderive.algebra.precise import DIGITS, added, precision
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.sampling import Sampler, defined, largest, least_sizes
+from symderive.calculus.forward import as_partial
+from symderive.calculus.verdicts import Counterexample, Equation, Numeric, Undecided
+
+_POINTS = 2
+_TOLERANCE = Decimal("1e-20")  # beside terms of size 1
+_MOST_PLACES = 64  # entries that are compared one by one, once a line is in doubt
+_SMALLEST = -400  # the power of ten below which a gradient is 0 to any float
+
+
+def check_lines(sampler: Sampler) -> Numeric | Counterexample | Undecided:
+    """At ordinary points, and on any branch that those miss."""
+    program = sampler.program
+    derived = [quantity for quantity in program if quantity.derivative]
+    own = [line for quantity, line in program.items() if not quantity.derivative]
+    branches, passed = Branches(sampler, own), list[Point]()
+    try:
+        for point in islice(sampler.ordinary(largest(map(least_sizes, own))), _POINTS):
+            if found := _at(point, derived):
+                return found
+            branches.note(point)
+            passed.append(point)
+        for sample in branches.beyond(passed[:], every=False):
+            # Of the points around a threshold, the first on its far side will do.
+            if (other := defined(sample.point)) and other.ties <= passed[0].ties and branches.note(other):
+                if found := _at(other, derived):
+                    return found
+                passed.append(other)
+    except TooLarge as error:
+        return Undecided(f"{str(error).capitalize()}.")
+    return Numeric(len(passed)) if passed else Undecided("No point was found at which the model has a value.")
+
+
+def _at(point: Point, derived: Sequence[Quantity]) -> Counterexample | None:
+    groups = [[quantity for quantity in derived if quantity.wrt], *([q] for q in derived if not q.wrt)]
+    with precision(point.digits):
+        return next(filter(None, (_traced(point, group) for group in groups if group)), None)
+
+
+def _traced(point: Point, lines: Sequence[Quantity]) -> Counterexample | None:
+    """The first of these lines that is wrong. Those after it are wrong only through it."""
+    error = _error_of_gradients(point, lines) if lines[0].wrt else _error_of_derivative(point, lines[0])
+    if abs(error) <= _TOLERANCE:
+        return None
+    if len(lines) > 1:
+        return _traced(point, lines[: len(lines) // 2]) or _traced(point, lines[len(lines) // 2 :])
+    # A kink in one entry spoils a whole direction, so the entries have the last word, in units of the largest.
+    unit = Integer(10) ** _magnitude(point, lines[0])
+    found = Equation(as_partial(lines[0], point.program) / unit, Entry(lines[0]) / unit, point.program).test(
+        point.in_digits(_digits(point, lines)), _MOST_PLACES if error.is_nan() else MOST_ENTRIES
+    )
+    if not isinstance(found, Counterexample):
+        return None
+    return replace(found, left=float(found.left * unit), right=float(found.right * unit), about=lines[0])
+
+
+def _magnitude(point: Point, line: Quantity) -> int:
+    """The power of ten of the largest entry."""
+    sizes = (entry.adjusted() for entry in point.array(line).values() if entry and entry.is_finite())
+    return max(max(sizes, default=0), _SMALLEST)
+
+
+def _digits(point: Point, lines: Sequence[Quantity]) -> int:
+    """Enough to see the smallest of these gradients in a difference."""
+    smallest = min(0, *(_magnitude(point, line) for line in lines))
+    return min(MOST_DIGITS, point.digits + DIGITS * round(-2 * smallest / DIGITS))
+
+
+def _error_of_gradients(point: Point, lines: Sequence[Quantity]) -> Decimal:
+    """Each direction is scaled so that a gradient which has all but vanished counts as much as any other."""
+    point = point.in_digits(_digits(point, lines))
+    with precision(point.digits):
+        magnitudes = {line: _magnitude(point, line) for line in lines}
+        least, direction, terms = min(0, *magnitudes.values()), {}, []
+        for line, magnitude in magnitudes.items():
+            assert line.wrt is not None
+            move = {place: share.scaleb(least - magnitude) for place, share in _random(point, line.wrt).items()}
+            terms += [entry * move[place] for place, entry in point.array(line).items()]
+            direction[line.wrt] = symmetrical(line.wrt, move)
+        return (point.slope(_objective, direction) - added(terms)).scaleb(-least)
+
+
+def _error_of_derivative(point: Point, line: Quantity) -> Decimal:
+    """A Jacobian or a Hessian, with a random vector on each of its sides."""
+    assert line.derivative is not None
+    of, by = line.derivative
+    vectors = [_random(point, quantity, turn) for turn, quantity in enumerate((of, *by)) if quantity]
+    measure: Measure = partial(_weighted, of, vectors[0]) if of else _objective
+    for quantity, vector in zip(by, vectors[bool(of) :], strict=True):
+        measure = partial(Point.slope, measure=measure, direction={quantity: symmetrical(quantity, vector)})
+    weights = reduce(lambda u, v: {(*p, *q): u[p] * v[q] for p in u for q in v}, vectors)
+    return (measure(point) - _weighted(line, weights, point)).scaleb(-_magnitude(point, line))
+
+
+def _objective(point: Point) -> Decimal:
+    return point.value(point.program.objective)
+
+
+def _weighted(quantity: Quantity, weights: Mapping[Place, Decimal], point: Point) -> Decimal:
+    return added([entry * weights[place] for place, entry in point.array(quantity).items()])
+
+
+def _random(point: Point, quantity: Quantity, turn: int = 0) -> dict[Place, Decimal]:
+    random = Random(f"{quantity.name} {turn}")
+    return {place: Decimal(random.uniform(-1, 1)) for place in point.places(quantity.shape)}

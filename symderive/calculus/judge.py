@@ -1,0 +1,214 @@
+"""Whether two expressions are equal. Pages, claims and notes all ask here.
+
+Numbers come first and last: they use no rule of the calculus or of the prover, so a fault in one of those cannot
+pass for a proof.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from copy import copy
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+
+from sympy import Expr
+
+from symderive.algebra.branches import Branches
+from symderive.algebra.facts import Facts
+from symderive.algebra.graph import Graph, upstream
+from symderive.algebra.numeric import Point, TooLarge
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.sampling import Sample, Sampler, defined, edges, is_continuous, largest, least_sizes, scaled
+from symderive.algebra.signs import Signs
+from symderive.algebra.trees import mentions
+from symderive.calculus.chain import worked_out
+from symderive.calculus.evidence import check_lines
+from symderive.calculus.forward import differentiated
+from symderive.calculus.proof import proves
+from symderive.calculus.verdicts import TOLERANCE, Equation
+from symderive.calculus.verdicts import Counterexample as Counterexample
+from symderive.calculus.verdicts import Numeric as Numeric
+from symderive.calculus.verdicts import Proved as Proved
+from symderive.calculus.verdicts import Undecided as Undecided
+from symderive.calculus.verdicts import Verdict as Verdict
+from symderive.errors import ModelError
+
+_FIRST_POINTS = 2  # between them, every size is above 2 and every label is seen
+_MORE_POINTS = 10
+_ROUND_POINTS = 8  # among which to look for a counterexample that can be followed by hand
+_MOST_PLACES = 64  # entries that are compared at one point
+_WORK = 4000  # the same times the entries of a point, once the first points have passed
+_SCALES = ("30", "0.001")
+
+
+def judge(left: Expr, right: Expr, program: Program, *, seed: int = 0) -> Verdict:
+    """Whether `right` equals `left` wherever that and the program's output have a value. See `Judge`."""
+    return Judge(program, seed=seed)(left, right)
+
+
+class Judge:
+    """Judges equations about one program, and shares its points and its derivatives among them.
+
+    Free indices range over their sizes. A derived quantity with no line, or a `Partial`, is the true derivative.
+    `sizes` and `constants` pin what they name; otherwise an equation must hold at all sizes, and near each constant.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        *,
+        seed: int = 0,
+        sizes: Mapping[str, int] | None = None,
+        constants: Mapping[Quantity, float] | None = None,
+        tolerance: float = TOLERANCE,
+    ) -> None:
+        self.program, self.tolerance = program, tolerance
+        self.sampler = Sampler(program, seed, sizes, constants)
+        self._derived, self._facts = program, Facts(program)  # with each derivative that a proof has needed
+
+    def with_lines(self, lines: Graph) -> Judge:
+        """The judge of the program with these lines too. It computes nothing again that they leave as it is."""
+        other = copy(self)
+        other.program = self.program.with_lines(lines)
+        other.sampler = self.sampler.under(other.program, lines)
+        other._derived, other._facts = other.program, Facts(other.program)
+        return other
+
+    def __call__(self, left: Expr, right: Expr, *, strict: bool = True) -> Verdict:
+        """A `strict` judge looks everywhere even if there is a proof, and takes a `right` with no value as wrong.
+
+        Otherwise a proof needs only ordinary points to bear it out, and at others both sides must have a value.
+        """
+        hunt = _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), strict)
+        try:
+            if found := hunt.ordinary(_FIRST_POINTS):
+                return found
+            proved = self.proves(left, right)
+            if (strict or not proved) and (found := hunt.ordinary(_MORE_POINTS) or hunt.special()):
+                return found
+        except TooLarge as error:
+            return Proved(0) if self.proves(left, right) else Undecided(f"{str(error).capitalize()}.")
+        if proved and (hunt.passed or not strict):
+            return Proved(len(hunt.passed))
+        if not hunt.passed:
+            return Undecided("No point was found at which it has a value.")
+        return self._unreached(hunt.branches) or Numeric(len(hunt.passed))
+
+    def lines(self) -> Numeric | Counterexample | Undecided:
+        """Compare every derived line of the program with differences of the lines that it was derived from."""
+        return check_lines(self.sampler)
+
+    def refutes(self, left: Expr, right: Expr) -> Counterexample | None:
+        """A failure at the first few points. This is quick, and says nothing of an equation that passes."""
+        return _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), True).ordinary(_FIRST_POINTS)
+
+    def proves(self, left: Expr, right: Expr) -> bool:
+        """Whether the prover alone finds them equal."""
+        with suppress(ModelError):  # a derivative that is too long to write
+            program = self.derived(left, right)
+            return proves(worked_out(left, program), worked_out(right, program), self._facts)
+        return False
+
+    def derived(self, *exprs: Expr) -> Program:
+        """The program with a line for each derivative that these expressions rest on."""
+        program = self._derived
+        used = upstream(program, *frozenset().union(*map(mentions, exprs)))
+        for quantity in sorted((q for q in used if q.derivative and q not in program), key=lambda q: q.key):
+            if quantity.derivative and (quantity.derivative.of or program.output):
+                program = differentiated(program, quantity)
+        if program is not self._derived:
+            self._derived, self._facts = program, Facts(program)
+        return program
+
+    def _unreached(self, branches: Branches) -> Undecided | None:
+        for comparison, signs in branches.unreached():
+            gap, known = comparison.args[0] - comparison.args[1], Signs(self.program)
+            rules_out = known.positive if 0 in signs else known.nonnegative
+            if not any(rules_out(way * gap) for way in (1, -1) if way not in signs):
+                reason = "A branch was never reached, so it could not be checked."
+                return Undecided(reason, comparison, held=signs != set(comparison.holds_at))
+        return None
+
+
+@dataclass
+class _Hunt:
+    """The search for a counterexample to one equation."""
+
+    sampler: Sampler
+    equation: Equation
+    strict: bool
+    passed: list[Point] = field(default_factory=list)
+    usual_kinks: set[Expr] = field(default_factory=set)  # such as that of |xᵢ − xⱼ| at i = j
+
+    @cached_property
+    def branches(self) -> Branches:
+        return Branches(self.sampler, self.equation.roots)
+
+    @cached_property
+    def _points(self) -> Iterator[Point]:
+        return self.sampler.ordinary()
+
+    def ordinary(self, count: int) -> Counterexample | None:
+        """Try so many more random points."""
+        goal = len(self.passed) + count
+        while len(self.passed) < goal and (point := next(self._points, None)):
+            if found := self._try(point, ordinary=True):
+                return self._plainer(found)
+        return None
+
+    def special(self) -> Counterexample | None:
+        """Try every branch, the edges of the domains, and values that are very large and very small."""
+        for point in self.passed:
+            self.branches.note(point)
+        for sample in self._samples():
+            before, inside = len(self.passed), defined(sample.point)
+            if inside and (found := self._try(inside)):
+                return found
+            self.branches.note(inside or sample.point, checked=len(self.passed) > before)
+        return None
+
+    def _samples(self) -> Iterator[Sample]:
+        if not self.passed:
+            return
+        generic, sampler = self.passed[:_FIRST_POINTS], self.sampler
+        if least := largest(map(least_sizes, self.branches.exprs)):
+            yield from map(Sample, islice(sampler.ordinary(least), _FIRST_POINTS))
+        plain = (p for p in islice(sampler.ordinary(rounded=True), _ROUND_POINTS) if not self._is_at_kink(p))
+        starts = [*islice(plain, 1), *reversed(generic)]
+        yield from map(Sample, starts[:1])
+        yield from self.branches.beyond(starts, every=True)
+        used = upstream(sampler.program, *frozenset().union(*map(mentions, self.equation.roots)))
+        given = tuple(sorted(filter(starts[0].is_given, used), key=lambda quantity: quantity.key))
+        if (key := (*starts[:2], given)) not in sampler.found:
+            far = [scaled(generic[0], q, scale) for q in given if is_continuous(q) for scale in _SCALES]
+            sampler.found[key] = [*(each for start in starts[:2] for each in edges(start, given)), *far]
+        yield from sampler.found[key]
+
+    def _try(self, point: Point, *, ordinary: bool = False) -> Counterexample | None:
+        first = len(self.passed) < _FIRST_POINTS
+        most = _MOST_PLACES if first else max(4, min(_MOST_PLACES, _WORK // max(1, point.entries)))
+        outcome = self.equation.test(point, most)
+        if ordinary and point.ties:
+            self.usual_kinks |= self.equation.kinks(point)
+        if isinstance(outcome, Counterexample):
+            pardoned = not ordinary and ((outcome.undefined and not self.strict) or self._is_at_kink(point))
+            return None if pardoned else outcome
+        self.passed += [point] * outcome
+        return None
+
+    def _is_at_kink(self, point: Point) -> bool:
+        """Where the chain rule does not apply, a formula that was found by it may take any value."""
+        return bool(self.equation.kinks(point) - self.usual_kinks)
+
+    def _plainer(self, found: Counterexample) -> Counterexample:
+        """A failure at round numbers that shows in the first digits, if there is one."""
+        for point in islice(self.sampler.ordinary(rounded=True), _ROUND_POINTS):
+            other = self.equation.test(point, _MOST_PLACES)
+            if isinstance(other, Counterexample) and other.undefined == found.undefined and not self._is_at_kink(point):
+                if other.undefined or (other.left and abs(other.left - other.right) > 0.01 * max(1, abs(other.left))):
+                    return other
+                found = other
+        return found
