@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -101,12 +101,13 @@ def _same_file(one: Path, other: Path) -> bool:
     return str(one).casefold() == str(other).casefold()
 
 
-def deliver(content: str, output: str | None) -> None:
+def deliver(content: str | Iterable[bytes], output: str | None) -> None:
     """Write a result to the file given with `-o`, or to standard output."""
     from symderive.files import write_atomically
 
     if output in (None, "-"):
-        click.echo(content, nl=False)
+        for part in [content] if isinstance(content, str) else content:
+            click.echo(part, nl=False)
     else:
         write_atomically(str(output), content)
         click.echo(f"Wrote {output}", err=True)

@@ -1,33 +1,38 @@
 """`symderive predict`."""
 
+from typing import Any
+
 import click
 
 from symderive.cli.options import check_destinations, deliver, note
-from symderive.cli.table_options import table_options
+from symderive.cli.table_options import reading_of, table_options
 
 
 @click.command(short_help="Predict new rows with a saved fit.")
 @click.argument("saved", metavar="FIT.json")
 @click.argument("data")
 @click.option("-o", "--output", metavar="FILE", help="Write to this file.")
+@click.option("--keep", is_flag=True, help="Copy the columns of DATA to the output.")
 @table_options
-def predict(saved: str, data: str, output: str | None, encoding: str | None, decimal: str | None) -> None:
+def predict(saved: str, data: str, output: str | None, keep: bool, **given: Any) -> None:
     """Write CSV with one prediction for each row of DATA, and each class's probability.
 
-    DATA is a CSV or TSV file, or - for standard input. Its columns are matched by name.
+    DATA is a table, or - for standard input. Its columns are matched by name, and read as in training.
 
     \b
       symderive train softmax iris.csv --target species -o fit.json
       symderive predict fit.json new_flowers.csv
     """
-    from symderive.training.predictions import predict_table
+    from symderive.training.predictions import Predictions
     from symderive.training.saving import load_fit
-    from symderive.training.tables.reading import read_table
+    from symderive.training.tables.reading import read_blocks
 
     check_destinations([output], [saved, data])
     fit = load_fit(saved)
-    categories = [category.name for category in fit.feature_map.categories]
-    predictions = predict_table(fit, read_table(data, encoding=encoding, decimal=decimal, as_text=categories))
-    deliver(predictions.csv, output)
+    as_text = None if keep else [category.name for category in fit.binding.categories]
+    predictions = Predictions(
+        fit, read_blocks(data, reading_of(given, as_text=as_text, like=fit.binding.style)), keep=keep
+    )
+    deliver(predictions, output)
     for message in predictions.notes:
         note(message)

@@ -45,7 +45,7 @@ OPTIMIZERS = ["auto", "gd", "adam", "newton", "lbfgs", "exact"]
 def train(model: str, data: str | None, output: str | None, plot: str | None, as_json: bool, **given: Any) -> None:
     """Fit MODEL to DATA with its derived gradients, and score it on rows that it has not seen.
 
-    MODEL is a built-in's name or a path. DATA is a CSV or TSV file, or - for standard input. Without DATA, a
+    MODEL is a built-in's name or a path. DATA is a table's file, or - for standard input. Without DATA, a
     built-in uses a small example table.
 
     \b
@@ -66,7 +66,7 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
         plot_format(plot)
     signature = signature_of(load_model(model, given["settings"], given["loss"]))
     plan = _plan(model, given)
-    table, request = table_of(model, signature, data, plan.request, given)
+    table, request = table_of(model, signature.model, data, given)
     with watching(len(plan)) as watcher:
         study = run_study(signature.model, table, replace(plan, request=request), watcher)
 

@@ -15,9 +15,9 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 
 from symderive.checking.plot import plot_format
 from symderive.files import write_atomically
-from symderive.training.features import Inputs
+from symderive.training.binding import Examples
 from symderive.training.fit import Fit
-from symderive.training.study import Candidate, Part, Study
+from symderive.training.study import Candidate, Study
 from symderive.training.tables.table import Floats
 
 Panel = Callable[[Axes], None]
@@ -53,7 +53,7 @@ def draw(study: Study) -> Figure:
 
 def _panels(study: Study) -> list[Panel]:
     fit = study.fit
-    columns = 0 if fit.feature_map.categories else len(fit.feature_map.numbers)
+    columns = 0 if fit.binding.categories else len(fit.binding.numbers)
     has_classes = fit.signature.classifies and 0 < len(fit.target.classes) <= MOST_CLASSES
     has_number = fit.signature.estimates and not fit.signature.classifies and fit.target.length == 1
     picture = None
@@ -109,17 +109,17 @@ def _comparison(study: Study, axes: Axes) -> None:
 
 def _fitted_curve(study: Study, candidate: Candidate, axes: Axes) -> None:
     for name, part in _samples(study):
-        _scatter(axes, study, name, part.inputs.numbers[0], part.truth.y)
+        _scatter(axes, study, name, _numbers(part)[0], part.truth.y)
     axes.margins(y=0.15)
     axes.set_ylim(axes.get_ylim())  # a wild curve must not flatten the points
     x = _span(study, 0, 0.0)
-    axes.plot(x, candidate.fit.outputs(Inputs(len(x), [x])), color="black", linewidth=1.5)
+    axes.plot(x, candidate.fit.outputs(_at(study, [x])), color="black", linewidth=1.5)
     _describe(axes, study, candidate, "Fitted curve", study.fit.target.columns[0])
 
 
 def _class_curves(study: Study, candidate: Candidate, axes: Axes) -> None:
     fit, x = candidate.fit, _span(study, 0, 0.05)
-    outputs, colours = fit.outputs(Inputs(len(x), [x])), _class_colours(fit)
+    outputs, colours = fit.outputs(_at(study, [x])), _class_colours(fit)
     chances = fit.signature.gives_probabilities
     if chances or outputs.ndim == 2:
         for curve, colour in zip(fit.by_class(outputs).T, colours, strict=True):
@@ -130,7 +130,7 @@ def _class_curves(study: Study, candidate: Candidate, axes: Axes) -> None:
     low, high = axes.get_ylim()
     training = dict(_samples(study))["train"]
     for code, label in enumerate(fit.target.spellings):
-        at = training.inputs.numbers[0][training.truth.codes == code]
+        at = _numbers(training)[0][training.truth.codes == code]
         height = np.full(len(at), low - 0.04 * (high - low) * code)
         axes.scatter(at, height, marker="|", color=colours[code], label=_label(label))
     _describe(axes, study, candidate, "Fitted curves", "probability" if chances else "score")
@@ -140,7 +140,7 @@ def _regions(study: Study, candidate: Candidate, axes: Axes) -> None:
     fit, colours = candidate.fit, _class_colours(candidate.fit)
     x, y = _span(study, 0, 0.05), _span(study, 1, 0.05)
     grid = [values.ravel() for values in np.meshgrid(x, y)]
-    chosen = fit.choose(fit.outputs(Inputs(len(grid[0]), grid))).reshape(len(y), len(x))
+    chosen = fit.choose(fit.outputs(_at(study, grid))).reshape(len(y), len(x))
     axes.imshow(
         chosen,
         ListedColormap(0.75 + 0.25 * colours),
@@ -154,16 +154,16 @@ def _regions(study: Study, candidate: Candidate, axes: Axes) -> None:
     for label, colour in zip(fit.target.spellings, colours, strict=True):
         axes.scatter([], [], color=colour, label=_label(label))
     for name, part in _samples(study):
-        first, second = part.inputs.numbers
+        first, second = _numbers(part)
         axes.scatter(first, second, _dot(study), colours[part.truth.codes], marker=MARKERS[name], linewidths=0)
         if len(study.parts) > 1:
             axes.scatter([], [], 16, "grey", marker=MARKERS[name], label=name)
-    _describe(axes, study, candidate, "Decision regions", fit.feature_map.numbers[1])
+    _describe(axes, study, candidate, "Decision regions", fit.binding.numbers[1])
 
 
 def _against_truth(study: Study, axes: Axes) -> None:
     for name, part in _samples(study):
-        _scatter(axes, study, name, part.truth.y, study.fit.outputs(part.inputs))
+        _scatter(axes, study, name, part.truth.y, study.fit.outputs(part))
     ends = axes.get_xlim()
     axes.plot(ends, ends, color="black", linewidth=1, scalex=False, scaley=False)
     axes.set(title="Predicted against true", xlabel=_label(", ".join(study.fit.target.columns)), ylabel="prediction")
@@ -188,7 +188,7 @@ def _describe(axes: Axes, study: Study, candidate: Candidate, title: str, ylabel
         title += f": {candidate.verdict}" if candidate.verdict else ""
         axes.title.set_fontweight("bold" if candidate.verdict == "best" else "normal")
     axes.title.set_text(title)
-    axes.set(xlabel=_label(study.fit.feature_map.numbers[0]), ylabel=_label(ylabel))
+    axes.set(xlabel=_label(study.fit.binding.numbers[0]), ylabel=_label(ylabel))
     if candidate is study.candidates[0]:
         axes.legend()
 
@@ -200,10 +200,18 @@ def _settings(study: Study, candidate: Candidate) -> dict[str, str]:
     return degree | ({"l2": f"{candidate.fit.l2:g}"} if len(study.candidates) > degrees else {})
 
 
-def _samples(study: Study) -> Iterator[tuple[str, Part]]:
+def _samples(study: Study) -> Iterator[tuple[str, Examples]]:
     for name, part in study.parts.items():
-        rows = np.random.default_rng(0).permutation(part.inputs.rows)[:MOST_POINTS]
-        yield name, Part(part.inputs.take(rows), part.truth.take(rows))
+        rows = np.random.default_rng(0).permutation(part.rows)[:MOST_POINTS]
+        yield name, part.take(rows)
+
+
+def _numbers(part: Examples) -> list[Floats]:
+    return list(part.columns.values())
+
+
+def _at(study: Study, columns: Sequence[Floats]) -> Examples:
+    return Examples(len(columns[0]), dict(zip(study.fit.binding.numbers, columns, strict=True)))
 
 
 def _scatter(axes: Axes, study: Study, part: str, x: Floats, y: Floats) -> None:
@@ -216,7 +224,7 @@ def _dot(study: Study) -> float:
 
 
 def _span(study: Study, column: int, margin: float) -> Floats:
-    values = np.concatenate([part.inputs.numbers[column] for part in study.parts.values()])
+    values = np.concatenate([_numbers(part)[column] for part in study.parts.values()])
     pad = margin * np.ptp(values) if np.ptp(values) else max(abs(values[0]), 1) / 2
     return np.linspace(values.min() - pad, values.max() + pad, 400)
 

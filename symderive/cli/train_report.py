@@ -41,13 +41,16 @@ def _overview(study: Study) -> Lines:
     elif names and len(fit.target.columns) == 1:
         target += f": {listing(names, 12)}"
     yield from _field("Target", target)
-    if fit.feature_map.numbers:
+    if len(fit.binding.inputs) + len(fit.binding.targets) > 2:
+        named = {name: one.columns for maps in (fit.binding.inputs, fit.binding.targets) for name, one in maps.items()}
+        yield from _field("Binding", "; ".join(f"{name} = {listing(columns, 4)}" for name, columns in named.items()))
+    if fit.binding.numbers:
         powers = f", to degree {fit.degree}" if fit.degree != 1 else ""
-        yield from _field("Numbers", listing(fit.feature_map.numbers, 12) + powers)
+        yield from _field("Numbers", listing(fit.binding.numbers, 12) + powers)
     categories = (
         f"{one.name} ({counted(len(one.levels), 'level')}"
         + (f", against {one.levels[0]})" if one.has_baseline else ")")
-        for one in fit.feature_map.categories
+        for one in fit.binding.categories
     )
     yield from _field("Categories", listing(categories, 12))
     state = "converged" if fit.converged else "not converged"
@@ -92,7 +95,7 @@ def _coefficients(study: Study) -> Lines:
     for name, value in rest.items():
         if value.ndim == 0:
             yield f"{name} = {_number(value)}"
-        elif shapes[name] == fit.signature.input.shape:
+        elif fit.signature.input and shapes[name] == fit.signature.input.shape:
             yield from _named_rows(fit.features, [name], value[:, None])
         elif value.size <= 5 and value.ndim == 1:
             yield f"{name} = [{', '.join(map(_number, value))}]"
@@ -102,9 +105,9 @@ def _coefficients(study: Study) -> Lines:
 
 def _entries(fit: Fit, size: str) -> Sequence[str]:
     """What the entries along an axis of this size are called."""
-    if (size,) == fit.signature.target.shape:
+    if fit.signature.target and (size,) == fit.signature.target.shape:
         return fit.target.spellings or fit.target.columns
-    return [str(i) for i in range(fit.signature.sizes(len(fit.feature_map), fit.target.length)[size])]
+    return [str(i) for i in range(fit.binding.sizes[size])]
 
 
 def _named_rows(names: Sequence[str], columns: Sequence[str], values: Floats) -> Lines:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from symderive.cli.options import check_destinations, load_model, model_options, note, print_json
-from symderive.cli.table_options import COLUMN_OPTIONS, column_options, request_of, table_of, table_options
+from symderive.cli.table_options import COLUMN_OPTIONS, TABLE_OPTIONS, bound_table, column_options, table_options
 
 if TYPE_CHECKING:
     from symderive.checking.differences.steps import StepErrors
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 _FOR_MODELS = ("claims", "data", "settings", "loss")
-_FOR_TABLES = (*COLUMN_OPTIONS, "encoding", "decimal")
+_FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS)
 
 
 @click.command(short_help="Check a model, a formula or your own code.")
@@ -122,19 +122,9 @@ def _check_model(name: str, given: dict[str, Any], seed: int, *, with_curves: bo
 def _arrays(model: Model, given: dict[str, Any]) -> tuple[Model, dict[str, Any], list[str]]:
     """The model at the table's sizes, the arrays that `train` would make of the table, and notes on reading it."""
     from symderive.syntax.loading import load
-    from symderive.training.fitting import Columns
-    from symderive.training.optimisers.options import Options
-    from symderive.training.signature import signature_of
-    from symderive.training.study import prepare
 
-    signature = signature_of(model)
-    table, request = table_of(model.title, signature, given["data"], request_of(given), given)
-    selection, truth = prepare(signature, table, request)
-    columns = Columns.learn(signature, selection, selection.rows)
-    X = columns.features(signature, columns.inputs.take(selection.rows), 1, Options(standardize=False)).X
-    sizes = signature.sizes(X.shape[1], truth.target.length)
-    model = load(model, settings={name: sizes[name] for name in model.size_names})
-    return model, {signature.input.name: X, signature.target.name: truth.y}, [*selection.notes, *truth.notes]
+    data, notes = bound_table(model, given)
+    return load(model, settings={name: data.sizes[name] for name in model.size_names}), dict(data.arrays), list(notes)
 
 
 def _check_file(path: Path, seed: int, *, with_curves: bool) -> tuple[Report, list[StepErrors]]:

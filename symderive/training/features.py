@@ -1,4 +1,4 @@
-"""From a table's columns to a model's input vector: monomials of the numbers, then category indicators."""
+"""From a table's columns to one of a model's inputs: monomials of the numbers, then category indicators."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,9 @@ from fractions import Fraction
 import numpy as np
 
 from symderive.calculus.layers import Layer
-from symderive.errors import DataError
+from symderive.errors import DataError, Option
 from symderive.training.basis import Basis, Exact, count_terms
-from symderive.training.tables.labels import match_labels
-from symderive.training.tables.table import Column, Floats, Indices, Mask, Table
+from symderive.training.tables.table import Floats
 
 HIGHEST_DEGREE = 50
 # How far powers and categories may enlarge a table.
@@ -32,31 +31,15 @@ class Category:
         return range(self.has_baseline, len(self.levels))
 
 
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """The feature columns of some rows: numbers, and the level of each category (−1 if it has none)."""
-
-    rows: int
-    numbers: Sequence[Floats]
-    levels: Sequence[Indices] = ()
-
-    def take(self, rows: Indices | slice) -> "Inputs":
-        count = len(range(self.rows)[rows] if isinstance(rows, slice) else rows)
-        return Inputs(count, [x[rows] for x in self.numbers], [codes[rows] for codes in self.levels])
-
-    def usable(self) -> Mask:
-        """The rows that have every value."""
-        usable = np.ones(self.rows, bool)
-        for present in (*map(np.isfinite, self.numbers), *(codes >= 0 for codes in self.levels)):
-            usable &= present
-        return usable
-
-
 @dataclass(frozen=True)
 class FeatureMap:
     numbers: tuple[str, ...]
     categories: tuple[Category, ...]
     basis: Basis
+
+    @classmethod
+    def plain(cls, numbers: Sequence[str], categories: Sequence[Category] = ()) -> "FeatureMap":
+        return cls(tuple(numbers), tuple(categories), Basis.raw(len(numbers), 1))
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -73,25 +56,14 @@ class FeatureMap:
         indicators = sum(len(category.indicated) for category in self.categories)
         return count_terms(len(self.numbers), self.basis.degree) + indicators
 
-    def read(self, table: Table) -> Inputs:
-        """Find the columns by name."""
-        columns = table.find(self.columns)
-        meant: dict[Column, str] = {}
-        for column, name in zip(columns, self.columns, strict=True):
-            if meant.setdefault(column, name) != name:
-                raise DataError(f"{table.origin} needs both columns {meant[column]!r} and {name!r}, and has one")
-        numbers, labels = columns[: len(self.numbers)], columns[len(self.numbers) :]
-        levels = [match_labels(c.text(), one.levels) for c, one in zip(labels, self.categories, strict=True)]
-        return Inputs(len(table), [column.numbers for column in numbers], levels)
-
-    def matrix(self, inputs: Inputs) -> Floats:
-        """The input vectors, (N, D)."""
-        features = np.zeros((len(self), inputs.rows))
-        self.basis.fill(features, inputs.numbers)
+    def matrix(self, columns: Sequence[Floats], rows: int) -> Floats:
+        """The input vectors, (N, D), from `self.columns`. A category's column holds the place of each row's level."""
+        features = np.zeros((len(self), rows))
+        self.basis.fill(features, columns)
         at = len(self.basis.terms)
-        for category, codes in zip(self.categories, inputs.levels, strict=True):
-            rows = np.flatnonzero(codes >= category.indicated.start)
-            features[at + codes[rows] - category.indicated.start, rows] = 1
+        for category, codes in zip(self.categories, columns[len(self.numbers) :], strict=True):
+            indicated = np.flatnonzero(codes >= category.indicated.start)
+            features[at + codes[indicated].astype(np.intp) - category.indicated.start, indicated] = 1
             at += len(category.indicated)
         return features.T
 
@@ -136,11 +108,11 @@ def check_size(rows: int, numbers: int, categories: Sequence[Category], degree: 
         widest = max(categories, key=lambda category: len(category.levels))
         raise DataError(
             f"column {widest.name!r} has {len(widest.levels):,} categories, which makes "
-            f"{numbers + indicators:,} features: {limit}. Leave it out with --drop."
+            f"{numbers + indicators:,} features: {limit}. Leave that column out."
         )
     if (features := count_terms(numbers, degree) + indicators) > room:
         highest = max(n for n in range(degree) if count_terms(numbers, n) + indicators <= room)
         raise DataError(
             f"degree {degree} on {numbers:,} columns makes {features:,} features: {limit}. "
-            f"Use --degree {highest} or lower, or choose fewer columns with --features."
+            f"Use {Option('degree', highest)} or lower, or fewer columns."
         )

@@ -1,19 +1,22 @@
 """A trained model, ready to predict."""
 
+import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from symderive.codegen.blocks import map_blocks
-from symderive.errors import DataError, ModelError
+from symderive.errors import DataError, ModelError, Option
 from symderive.files import write_atomically
 from symderive.syntax.model import Model
-from symderive.training.features import FeatureMap, Inputs
-from symderive.training.signature import Signature, signature_of
+from symderive.training.arrays import as_columns, as_matrix, has_names
+from symderive.training.binding import Binding, Examples
+from symderive.training.features import FeatureMap
+from symderive.training.signature import Signature, given_shape
 from symderive.training.tables.selection import describe_stray
 from symderive.training.tables.table import Floats, Indices, Table, listing
 from symderive.training.targets import Label, Target
@@ -21,11 +24,9 @@ from symderive.training.targets import Label, Target
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
-    """A model with its trained parameters, and how a row of data becomes its input."""
+    """A model with its trained parameters, and how a row of data becomes its inputs."""
 
-    model: Model
-    feature_map: FeatureMap
-    target: Target
+    binding: Binding
     params: Mapping[str, Floats]  # in the data's own units, for reading
     basis_params: Mapping[str, Floats]  # in the feature map's basis, for predicting
     objective: float  # mean loss + (l2/2) × the squared weights
@@ -34,44 +35,57 @@ class Fit:
     optimizer: str
     rows: int
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # those of the notes that bear on its predictions
     history: tuple[float, ...] = ()  # the objective at each step; not saved
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model.title!r}: objective {self.objective:.6g}, converged={self.converged}>"
 
     @property
+    def model(self) -> Model:
+        return self.binding.model
+
+    @property
     def signature(self) -> Signature:
-        return signature_of(self.model)
+        return self.binding.signature
+
+    @property
+    def feature_map(self) -> FeatureMap:
+        return self.binding.feature_map
+
+    @property
+    def target(self) -> Target:
+        """The first target, which is the one that is predicted."""
+        return next(iter(self.binding.targets.values()), Target(()))
 
     @property
     def features(self) -> list[str]:
-        """The name of each entry of the input vector."""
-        return self.feature_map.names
+        """The name of each entry of the input vector; with none, the inputs' columns."""
+        return self.feature_map.names if self.signature.input else list(self.binding.numbers)
 
     @property
     def classes(self) -> list[Label] | None:
-        """Sorted; with two, the second is positive."""
+        """In order; with two, the second is positive."""
         return list(self.target.classes) or None
 
     @property
     def degree(self) -> int:
         return self.feature_map.basis.degree
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, *, data: Mapping[str, Any] | None = None) -> NDArray[Any]:
         """Each row's class, as it was labelled, or else the model's `yhat`.
 
         `X` is an array with the columns in their training order, or a data frame or mapping that names them.
+        `data` holds any other inputs, by the model's names.
         """
-        outputs = self._outputs_for(X)
-        if not self.signature.classifies:
-            return outputs
-        return np.array(self.target.classes or self.signature.domain.values)[self.choose(outputs)]
+        outputs = self._outputs_for(X, data or {})
+        return np.array(self.labels)[self.choose(outputs)] if self.signature.classifies else outputs
 
-    def probabilities(self, X: Any) -> Floats:
+    def probabilities(self, X: Any, *, data: Mapping[str, Any] | None = None) -> Floats:
         """Each row's probability of each class, (N, K), in the order of `classes`."""
         if not self.signature.gives_probabilities:
             raise ModelError("this model's prediction is not a probability; use predict")
-        return self.by_class(self._outputs_for(X))
+        return self.by_class(self._outputs_for(X, data or {}))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON that `symderive.load_fit` and `symderive predict` read."""
@@ -79,24 +93,40 @@ class Fit:
 
         write_atomically(path, dumps(self))
 
-    def outputs(self, inputs: Inputs) -> Floats:
+    @property
+    def labels(self) -> tuple[Label, ...]:
+        """What `choose` chooses among."""
+        if self.target.classes or not self.signature.domain.sums_to_one:
+            return self.target.classes or self.signature.domain.values
+        return tuple(range(self.binding.sizes[self.model.targets[0].shape[-1]]))
+
+    @property
+    def row_cells(self) -> int:
+        """The numbers that one row's inputs and output take."""
+        shapes = [given_shape(one) for one in self.model.inputs] + [getattr(self.signature.output, "shape", ())]
+        return sum(math.prod(self.binding.sizes[size] for size in shape) for shape in shapes)
+
+    def outputs(self, examples: Examples) -> Floats:
         """The model's output for each row, or NaN where a row has none."""
 
         def block(rows: slice) -> Floats:
-            part = inputs.take(rows)
-            X = self.feature_map.matrix(part)
-            usable = part.usable() & np.isfinite(X).all(axis=1)
-            X[~usable] = 0
-            outputs = np.array(self.signature.outputs(self.basis_params, X))
-            outputs[~usable] = np.nan
-            return outputs
+            part = replace(examples, truths={}).take(rows)
+            usable = part.usable()
+            for one in (one for one in self.model.inputs if one.one_hot):
+                labels = np.array(self.binding.values(one.name, part))
+                usable &= np.isin(labels, np.arange(self.binding.sizes[one.shape[-1]])).all(axis=0)
+            if not usable.all():
+                whole = {name: np.where(usable[:, None], x, 0) for name, x in part.whole.items()}
+                part = Examples(part.rows, {name: np.where(usable, x, 0) for name, x in part.columns.items()}, whole)
+            outputs = self.signature.outputs(self.basis_params, self.binding.data(part).arrays, part.rows)
+            return outputs if usable.all() else np.where(usable, outputs.T, np.nan).T
 
-        return np.concatenate(list(map_blocks(block, inputs.rows, 8 * len(self.feature_map))))
+        return np.concatenate(list(map_blocks(block, examples.rows, 8 * self.row_cells)))
 
     def choose(self, outputs: Floats) -> Indices:
         """A classifier's choice among the classes or, where each entry is a choice of its own, for each entry."""
-        if outputs.ndim == 2 and self.target.classes:
-            return outputs.argmax(axis=1)
+        if outputs.ndim > 1 and (self.target.classes or self.signature.domain.sums_to_one):
+            return outputs.argmax(axis=-1)
         return (outputs > self.signature.threshold).astype(np.intp)
 
     @staticmethod
@@ -106,13 +136,12 @@ class Fit:
             return np.column_stack([1 - probabilities, probabilities])
         return probabilities
 
-    def obstacle(self, table: Table, inputs: Inputs, row: int) -> str:
+    def obstacle(self, table: Table, examples: Examples, row: int) -> str:
         """Why a row has no output."""
-        values = [np.isfinite(x[row]) for x in inputs.numbers] + [codes[row] >= 0 for codes in inputs.levels]
-        if all(values):
-            return f"the prediction for {table.place(row)} is too large to hold."
-        (column,) = table.find([self.feature_map.columns[values.index(False)]])
-        is_number = values.index(False) < len(inputs.numbers)
+        name = next((name for name, x in examples.columns.items() if not np.isfinite(x[row])), None)
+        if name is None:
+            return f"the prediction for {table.place(row)} is undefined, or too large to hold."
+        (column,), is_number = table.find([name]), name in self.binding.numbers
         if is_number and column.strays()[row]:
             return describe_stray(table, column, row)
         if is_number or column.text().missing()[row]:
@@ -120,40 +149,32 @@ class Fit:
         label = column.text()[row].strip()[:60]
         return f"column {column.name!r} has {label!r} in {table.place(row)}, a category that training never saw."
 
-    def _outputs_for(self, X: Any) -> Floats:
-        features = self.feature_map
+    def _outputs_for(self, X: Any, data: Mapping[str, Any]) -> Floats:
+        maps, columns = self.binding.inputs, dict[str, Floats]()
+        left = [one for one in self.model.inputs if one.name not in data]
+        whole = {one.name: as_matrix(data[one.name], one) for one in self.model.inputs if one not in left}
+        if not has_names(X) and any(maps[one.name].categories for one in left):
+            X = as_columns(X, left[0].name)
+            if not set(needed := [name for one in left for name in maps[one.name].columns]) <= X.keys():
+                raise DataError(f"this fit has categories, so X must name its columns: {listing(needed)}")
         if has_names(X):
-            table = Table.of(X)
-        elif features.categories:
-            raise DataError(f"this fit has categories, so X must name its columns: {listing(features.columns)}")
+            examples = self.binding.read(table := Table.of(X), without=whole)
+            if not (usable := examples.usable()).all():
+                raise DataError(self.obstacle(table, examples, int(np.argmin(usable))))
+            rows, columns = len(table), dict(examples.columns)
+        elif left:
+            X, ends = as_matrix(X, left[0]), np.cumsum([len(maps[one.name].numbers) for one in left])
+            if X.shape[1] != ends[-1]:
+                advice = f". Inputs that X does not hold go in {Option('data')}." if len(left) > 1 else ""
+                raise DataError(f"X has {X.shape[1]} columns, but the fit was trained on {ends[-1]}{advice}")
+            rows, whole = len(X), whole | dict(zip((one.name for one in left), np.split(X, ends, axis=1), strict=False))
         else:
-            X = as_matrix(X)
-            if X.shape[1] != len(features.numbers):
-                raise DataError(f"X has {X.shape[1]} columns, but the fit was trained on {len(features.numbers)}")
-            if features.basis.is_raw and self.degree == 1:
-                return self.signature.outputs(self.basis_params, X)
-            table = Table.of(dict(zip(features.numbers, X.T, strict=True)))
-        inputs = features.read(table)
-        if not (usable := inputs.usable()).all():
-            raise DataError(self.obstacle(table, inputs, int(np.argmin(usable))))
-        return self.outputs(inputs)
-
-
-def has_names(X: Any) -> bool:
-    """Whether X is a data frame or a mapping of columns."""
-    return isinstance(X, Mapping) or (hasattr(X, "columns") and hasattr(X, "items"))
-
-
-def as_matrix(X: Any) -> NDArray[Any]:
-    """X as (N, D), without a copy if it holds numbers. A vector is one column."""
-    if hasattr(X, "toarray"):
-        raise DataError("X is a sparse matrix; pass X.toarray()")
-    try:
-        matrix = np.asarray(X)
-        if matrix.dtype.kind not in "biuf":
-            matrix = matrix.astype(np.float64, casting="same_kind" if matrix.dtype.kind == "c" else "unsafe")
-    except (TypeError, ValueError) as error:
-        raise DataError(f"X must be real numbers, in rows of one length: {error}") from error
-    if matrix.ndim not in (1, 2):
-        raise DataError(f"X must have one row for each example, but its shape is {matrix.shape}")
-    return matrix[:, None] if matrix.ndim == 1 else matrix
+            rows = len(next(iter(whole.values()), [0] if X is None else X))
+        for name, array in whole.items():
+            if array.shape != (rows, len(maps[name].columns)):
+                raise DataError(f"{name} must have {rows:,} rows of {len(maps[name].columns)}, not {array.shape}")
+        outputs = self.outputs(Examples(rows, columns, whole))
+        if np.isnan(outputs).any():
+            row = np.argwhere(np.isnan(outputs))[0, 0]
+            raise DataError(f"row {row} has no prediction: it misses a value, or the model is undefined there")
+        return outputs

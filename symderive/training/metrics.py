@@ -1,14 +1,14 @@
 """How well a fit does on some rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from symderive.codegen.blocks import map_blocks
-from symderive.training.features import Inputs
+from symderive.training.binding import Examples
 from symderive.training.fit import Fit
-from symderive.training.tables.table import Floats, Indices
-from symderive.training.targets import Encoded
+from symderive.training.tables.table import Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,28 +26,31 @@ class Metrics:
         return {name: value for name, value in named.items() if value is not None}
 
 
-def measure(fit: Fit, inputs: Inputs, truth: Encoded) -> Metrics:
-    """The rows have every value, and there is at least one."""
-    signature, rows = fit.signature, inputs.rows
+def measure(fit: Fit, examples: Examples) -> Metrics:
+    """The rows have every value, and there is at least one. Each counts by its weight, but once in the confusion."""
+    signature, rows, truth, weights = fit.signature, examples.rows, examples.truth, examples.weights
 
     def share_of_loss(block: slice) -> float:
-        X = fit.feature_map.matrix(inputs.take(block))
-        mean = signature.mean_loss(fit.basis_params, X, truth.y[block]) if np.isfinite(X).all() else np.inf
-        return mean * len(X) / rows
+        data = fit.binding.data(examples.take(block))
+        finite = all(np.isfinite(array).all() for array in data.arrays.values())
+        share = len(data) / rows if weights is None else float(weights[block].sum() / weights.sum())
+        return share * signature.mean_loss(fit.basis_params, data) if finite else np.inf
 
-    loss = sum(map_blocks(share_of_loss, rows, 8 * len(fit.feature_map)))
+    def mean(values: Any) -> float:
+        return float(np.average(np.reshape(values, (rows, -1)).mean(axis=1), weights=weights))
+
+    loss = sum(map_blocks(share_of_loss, rows, 8 * fit.row_cells))
     if signature.classifies:
-        chosen = fit.choose(fit.outputs(inputs))
+        chosen = fit.choose(fit.outputs(examples))
         if truth.codes is None:  # each entry is a choice of its own
-            return Metrics(rows, loss, accuracy=float(np.mean(chosen == (truth.y > 0))))
+            return Metrics(rows, loss, accuracy=mean(np.array(fit.labels)[chosen].ravel() == truth.y.ravel()))
         count = len(fit.target.classes)
         confusion = np.bincount(truth.codes * count + chosen, minlength=count**2).reshape(count, count)
-        return Metrics(rows, loss, accuracy=float(confusion.trace() / rows), confusion=confusion)
+        return Metrics(rows, loss, accuracy=mean(chosen == truth.codes), confusion=confusion)
     if signature.estimates:
-        return Metrics(rows, loss, rmse=_root_mean_square(fit.outputs(inputs) - truth.y))
+        errors = fit.outputs(examples).ravel() - truth.y.ravel()
+        largest = float(abs(errors).max())
+        return Metrics(
+            rows, loss, rmse=largest * mean((errors / largest) ** 2) ** 0.5 if 0 < largest < np.inf else largest
+        )
     return Metrics(rows, loss)
-
-
-def _root_mean_square(errors: Floats) -> float:
-    largest = float(abs(errors).max())
-    return largest * float(np.sqrt(np.mean((errors / largest) ** 2))) if 0 < largest < np.inf else largest

@@ -1,4 +1,4 @@
-"""The saved fit: versioned JSON with the model's text, the feature map and the classes, and no code.
+"""The saved fit: versioned JSON with the model's text, how columns were read and the parameters, and no code.
 
 Every release reads every earlier version. A change that an older reader would misread needs a new version.
 """
@@ -8,37 +8,49 @@ import math
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from symderive.algebra.quantities import Quantity
 from symderive.errors import DataError, SymderiveError
 from symderive.syntax.loading import parse
+from symderive.syntax.model import Model
 from symderive.training.basis import Basis
+from symderive.training.binding import Binding
 from symderive.training.features import HIGHEST_DEGREE, MOST_FEATURES, Category, FeatureMap
 from symderive.training.fit import Fit
-from symderive.training.signature import Signature, signature_of
-from symderive.training.tables.table import Floats
+from symderive.training.signature import domain_of, given_shape, signature_of, takes_labels
+from symderive.training.tables.notation import Notation
+from symderive.training.tables.table import Floats, Style
 from symderive.training.targets import Target
 
 FORMAT = "symderive-fit"
-VERSION = 1
+VERSION = 2
 
-# A type stands for its values, a tuple for a choice of types, a list for any number of its one entry.
-_SCHEMA = {
-    "format": str,
-    "version": int,
-    "model": str,
-    "features": {
-        "degree": int,
-        "numbers": [{"name": str, "centre": float, "scale": float}],
-        "categories": [{"name": str, "levels": [str], "has_baseline": bool}],
+# A type stands for its values, a tuple for a choice of types, a list for any number of its one entry, and the key
+# `str` for any names.
+_TRAINING = {"objective": float, "converged": bool, "l2": float, "optimizer": str, "rows": int, "notes": [str]}
+_FEATURES = {
+    "degree": int,
+    "numbers": [{"name": str, "centre": float, "scale": float}],
+    "categories": [{"name": str, "levels": [str], "has_baseline": bool}],
+}
+_TARGET = {"columns": [str], "classes": [(str, bool, float)], "spellings": [str]}
+_COMMON = {"format": str, "version": int, "model": str, "basis_params": dict, "params": dict}
+_SCHEMAS = {
+    1: _COMMON | {"features": _FEATURES, "target": _TARGET, "training": _TRAINING},
+    2: _COMMON
+    | {
+        "inputs": {str: _FEATURES},
+        "targets": {str: _TARGET},
+        "sizes": {str: int},
+        "ranges": {str: [float]},
+        "table": {"separator": str, "notations": {str: {"decimal": str, "unit": str}}, "unnamed": [[str]]},
+        "training": _TRAINING | {"doubts": [str]},
     },
-    "target": {"columns": [str], "classes": [(str, bool, float)], "spellings": [str]},
-    "basis_params": dict,
-    "params": dict,
-    "training": {"objective": float, "converged": bool, "l2": float, "optimizer": str, "rows": int, "notes": [str]},
 }
 _KINDS = {str: "text", int: "a whole number", float: "a finite number", bool: "true or false", dict: "an object"}
 
@@ -51,21 +63,16 @@ def jsonable(values: Any) -> Any:
 
 def dumps(fit: Fit) -> str:
     """The text of a saved fit."""
-    features, basis = fit.feature_map, fit.feature_map.basis
-    numbers = zip(features.numbers, basis.centres, basis.scales, strict=True)
+    binding = fit.binding
     saved = {
         "format": FORMAT,
         "version": VERSION,
         "model": fit.model.source,
-        "features": {
-            "degree": int(basis.degree),
-            "numbers": [{"name": name, "centre": centre, "scale": scale} for name, centre, scale in numbers],
-            "categories": [
-                {"name": one.name, "levels": one.levels, "has_baseline": one.has_baseline}
-                for one in features.categories
-            ],
-        },
-        "target": {"columns": fit.target.columns, "classes": fit.target.classes, "spellings": fit.target.spellings},
+        "inputs": {name: _features(features) for name, features in binding.inputs.items()},
+        "targets": {name: asdict(target) for name, target in binding.targets.items()},
+        "sizes": binding.fixed,
+        "ranges": binding.ranges,
+        "table": asdict(binding.style),
         "basis_params": {name: jsonable(value) for name, value in fit.basis_params.items()},
         "params": {name: jsonable(value) for name, value in fit.params.items()},
         "training": {
@@ -75,9 +82,19 @@ def dumps(fit: Fit) -> str:
             "optimizer": fit.optimizer,
             "rows": fit.rows,
             "notes": fit.notes,
+            "doubts": fit.doubts,
         },
     }
     return json.dumps(saved, indent=1, allow_nan=False) + "\n"
+
+
+def _features(features: FeatureMap) -> dict[str, Any]:
+    numbers = zip(features.numbers, features.basis.centres, features.basis.scales, strict=True)
+    return {
+        "degree": int(features.basis.degree),
+        "numbers": [{"name": name, "centre": centre, "scale": scale} for name, centre, scale in numbers],
+        "categories": [asdict(category) for category in features.categories],
+    }
 
 
 def load_fit(path: str | os.PathLike[str]) -> Fit:
@@ -99,11 +116,26 @@ def loads(text: str | bytes, origin: str = "the text") -> Fit:
     if isinstance(version := saved.get("version"), int) and version > VERSION:
         raise DataError(f"{origin} has format version {version}, which needs a newer symderive")
     try:
-        _check(saved, _SCHEMA, "the file")
-        _require(version == VERSION, f"there is no version {version}")
-        return _fit(saved)
+        _require(type(version) is int and version in _SCHEMAS, f"there is no version {version}")
+        _check(saved, _SCHEMAS[saved["version"]], "the file")
+        model = signature_of(parse(saved["model"], origin="its model")).model
+        return _fit(_from_version_1(saved, model) if version == 1 else saved, model)
     except SymderiveError as error:
         raise DataError(f"{origin} is damaged: {error}") from error
+
+
+def _from_version_1(saved: dict[str, Any], model: Model) -> dict[str, Any]:
+    """Version 1 had one input and one target, kept nothing of how its table was written, and marked no doubts."""
+    _require(len(model.inputs) == len(model.targets) == 1, "version 1 has one input and one target")
+    doubts = [note for note in saved["training"]["notes"] if "Not converged" in note or "penalty was added" in note]
+    return saved | {
+        "inputs": {model.inputs[0].name: saved["features"]},
+        "targets": {model.targets[0].name: saved["target"]},
+        "sizes": {},
+        "ranges": {},
+        "table": asdict(Style()),
+        "training": saved["training"] | {"doubts": doubts},
+    }
 
 
 def _require(condition: object, problem: str) -> None:
@@ -112,7 +144,11 @@ def _require(condition: object, problem: str) -> None:
 
 
 def _check(value: Any, schema: Any, where: str) -> None:
-    if isinstance(schema, dict):
+    if isinstance(schema, dict) and str in schema:
+        _check(value, dict, where)
+        _check(list(value), [str], where)
+        _check(list(value.values()), [schema[str]], where)
+    elif isinstance(schema, dict):
         _require(isinstance(value, dict) and value.keys() == schema.keys(), f"{where} must hold {', '.join(schema)}")
         for key, part in schema.items():
             _check(value[key], part, repr(key))
@@ -133,15 +169,28 @@ def _is(value: Any, kind: type) -> bool:
     return type(value) is kind
 
 
-def _fit(saved: dict[str, Any]) -> Fit:
-    signature = signature_of(parse(saved["model"], origin="its model"))
-    feature_map, target = _feature_map(saved["features"]), _target(signature, saved["target"])
-    sizes = signature.sizes(len(feature_map), target.length)
-    shapes = {param.name: tuple(sizes[size] for size in param.shape) for param in signature.model.params}
+def _fit(saved: dict[str, Any], model: Model) -> Fit:
+    for key, quantities in (("inputs", model.inputs), ("targets", model.targets)):
+        _require(saved[key].keys() == {one.name for one in quantities}, f"its {key} must be those of its model")
+    table, sizes = saved["table"], saved["sizes"]
+    notations = {name: Notation(**notation) for name, notation in table["notations"].items()}
+    _require(all(one.decimal in ("", ".", ",") for one in notations.values()), "a decimal mark must be . or ,")
+    _require(all(name in model.size_names and size > 0 for name, size in sizes.items()), "a size is not the model's")
+    binding = Binding(
+        model,
+        {one.name: _feature_map(saved["inputs"][one.name]) for one in model.inputs},
+        {one.name: _target(one, saved["targets"][one.name], first=not i) for i, one in enumerate(model.targets)},
+        sizes,
+        {name: tuple(ends) for name, ends in saved["ranges"].items()},
+        Style(table["separator"], notations, tuple(map(tuple, table["unnamed"]))),
+    )
+    ranged = binding.ranges.keys() <= set(binding.numbers) and all(len(ends) == 2 for ends in binding.ranges.values())
+    _require(ranged, "each range must be the two ends of a column of numbers")
+    shapes = {param.name: tuple(binding.sizes[size] for size in param.shape) for param in model.params}
     basis_params = _arrays(saved["basis_params"], shapes)
     _require(all(np.isfinite(value).all() for value in basis_params.values()), "a parameter is missing a value")
-    training = saved["training"] | {"notes": tuple(saved["training"]["notes"])}
-    return Fit(signature.model, feature_map, target, _arrays(saved["params"], shapes), basis_params, **training)
+    training = saved["training"] | {key: tuple(saved["training"][key]) for key in ("notes", "doubts")}
+    return Fit(binding, _arrays(saved["params"], shapes), basis_params, **training)
 
 
 def _feature_map(saved: dict[str, Any]) -> FeatureMap:
@@ -158,15 +207,17 @@ def _feature_map(saved: dict[str, Any]) -> FeatureMap:
     return feature_map
 
 
-def _target(signature: Signature, saved: dict[str, Any]) -> Target:
+def _target(quantity: Quantity, saved: dict[str, Any], *, first: bool) -> Target:
     target = Target(tuple(saved["columns"]), tuple(saved["classes"]), tuple(saved["spellings"]))
     columns, classes = len(target.columns), len(target.classes)
     _require(_distinct(target.columns), "the target needs columns that differ")
-    _require(signature.target.shape or columns == 1, "the model's target is one column")
-    if signature.takes_labels(columns):
-        fitting = classes >= 2 if signature.target.shape else classes == 2
+    _require(quantity.shape or columns == 1, "the model's target is one column")
+    if takes_labels(quantity, columns) and (first or classes):
+        fitting = classes >= 2 if quantity.shape else classes == 2
     else:
-        fitting = classes == (columns if signature.domain.sums_to_one else 0)
+        fitting = classes == (
+            columns if domain_of(quantity).sums_to_one and given_shape(quantity) == quantity.shape else 0
+        )
     _require(fitting and len(target.spellings) == classes, "the classes do not suit the model's target")
     _require(not classes or (_distinct(target.classes) and _distinct(target.spellings)), "two classes are alike")
     return target

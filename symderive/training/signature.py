@@ -8,24 +8,62 @@ from typing import Any
 import numpy as np
 
 from symderive.algebra.graph import downstream
-from symderive.algebra.quantities import Domain, Quantity
+from symderive.algebra.quantities import DOMAINS, Domain, Quantity, Shape
+from symderive.calculus.layers import layers
+from symderive.codegen.domains import sample
 from symderive.codegen.kernel import Kernel, compile
-from symderive.errors import DataError, ModelError
+from symderive.errors import ModelError
 from symderive.syntax.model import Model
+from symderive.training.data import Data
 from symderive.training.tables.table import Floats
 
 NO_OUTPUT = "This model predicts nothing. To predict, give it a line that defines yhat without the target."
 _PROBES = 48
 
 
+def domain_of(target: Quantity) -> Domain:
+    assert target.domain is not None
+    return target.domain
+
+
+def takes_labels(target: Quantity, columns: int) -> bool:
+    """Whether a target of this many columns holds the names of classes."""
+    return columns == 1 and len(target.shape) < 2 and (domain_of(target).sums_to_one or bool(domain_of(target).values))
+
+
+def given_shape(quantity: Quantity) -> Shape:
+    """The axes that one example's columns fill. Labels along several axes leave out the axis of the classes."""
+    return (
+        quantity.shape[:-1] if quantity.one_hot and (quantity.role == "input" or quantity.shape[1:]) else quantity.shape
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """A model with one input vector and one target."""
+    """A model's inputs and targets, as data sees them."""
 
     model: Model
-    input: Quantity
-    target: Quantity
-    domain: Domain
+
+    @cached_property
+    def input(self) -> Quantity | None:
+        """The first input vector, which alone is expanded to a degree and standardised."""
+        return next((one for one in self.model.inputs if len(one.shape) == 1 and not one.one_hot), None)
+
+    @cached_property
+    def target(self) -> Quantity | None:
+        """The first target, which is the one that is predicted."""
+        return next(iter(self.model.targets), None)
+
+    @property
+    def domain(self) -> Domain:
+        return domain_of(self.target) if self.target else DOMAINS["Real"]
+
+    def has_bias(self, vector: Quantity) -> bool:
+        """Whether biases absorb a shift of this input, so that a category can have a baseline."""
+        structure = self.trainer[0].structure
+        found = [layer for expr in structure.graph.values() for layer, _, taken in layers(expr) if taken == vector]
+        found = list(structure.input_layers) if vector == self.input and structure.input_layers else found
+        return bool(found) and all(layer.bias for layer in found)
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -42,62 +80,47 @@ class Signature:
         """Whether each entry of the target is one of two values, whatever the other entries are."""
         return bool(self.domain.values) and not self.domain.sums_to_one
 
-    def takes_labels(self, columns: int) -> bool:
-        """Whether a target of this many columns holds the names of classes."""
-        return columns == 1 and (self.domain.sums_to_one or self.two_valued)
-
     @cached_property
     def output(self) -> Quantity | None:
         """What the model predicts: `yhat`, or else the score. A new row has no target for it to depend on."""
         output = self.model.prediction or self.kernel.structure.score
-        return None if output in downstream(self.kernel.structure.graph, [self.target]) else output
+        return None if output in downstream(self.kernel.structure.graph, self.model.targets) else output
 
     @property
     def classifies(self) -> bool:
         """Whether the output chooses among classes."""
         discrete = self.two_valued or self.domain.sums_to_one
-        return discrete and self.output is not None and self.output.shape == self.target.shape
+        return discrete and self._like_target
 
     @property
     def estimates(self) -> bool:
         """Whether the output is in the target's own units. A bare score for a count may be its logarithm."""
         direct = self.model.prediction is not None or self.domain.name == "Real"
-        return direct and self.output is not None and self.output.shape == self.target.shape
+        return direct and self._like_target
 
-    def sizes(self, features: int, outputs: int) -> dict[str, int]:
-        """Every size, given the lengths of the input and the target."""
-        fixed = {name: size for name, size in self.model.sizes.items() if name.isdigit()}
-        for quantity, length in ((self.input, features), (self.target, outputs)):
-            for name in quantity.shape:
-                if fixed.setdefault(name, length) != length:
-                    raise DataError(
-                        f"the model needs {quantity.name} to have {fixed[name]} entries, but the data gives it {length}"
-                    )
-        sizes = {**self.model.sizes, **fixed}
-        for name in self.model.size_names:
-            if name not in sizes:
-                raise ModelError(f"the data does not fix the size {name}. Give it, as in --set {name}=8.")
-        return sizes
+    @property
+    def _like_target(self) -> bool:
+        return self.output is not None and self.target is not None and self.output.shape == self.target.shape
 
-    def outputs(self, params: Mapping[str, Floats], X: Any) -> Floats:
+    def outputs(self, params: Mapping[str, Floats], inputs: Mapping[str, Any], rows: int) -> Floats:
         """The output for each row. One that overflows is infinite."""
         if self.output is None:
             raise ModelError(NO_OUTPUT)
         with np.errstate(all="ignore"):
-            outputs = self.kernel.predict(**params, **{self.input.name: X})
+            outputs = self.kernel.predict(**params, **inputs)
         # A baseline that ignores its input gives one output for all the rows.
-        return outputs if np.ndim(outputs) > len(self.output.shape) else np.repeat([outputs], len(X), axis=0)
+        return outputs if np.ndim(outputs) > len(self.output.shape) else np.repeat([outputs], rows, axis=0)
 
-    def mean_loss(self, params: Mapping[str, Floats], X: Any, y: Any) -> float:
+    def mean_loss(self, params: Mapping[str, Floats], data: Data) -> float:
         with np.errstate(all="ignore"):
-            return float(self.kernel.loss_and_grad(**params, **{self.input.name: X, self.target.name: y})[0])
+            return float(self.kernel.loss_and_grad(**params, **data.arrays)[0])
 
     @cached_property
     def gives_probabilities(self) -> bool:
         """Whether the output is a probability for each class, wherever it is tried."""
         if not self.classifies:
             return False
-        outputs = np.concatenate([self.outputs(params, x) for params, x in self._probes])
+        outputs = np.concatenate([self.outputs(params, x, 1) for params, x in self._probes])
         outputs = outputs[~np.isnan(outputs).reshape(len(outputs), -1).any(axis=1)]
         normalised = not self.domain.sums_to_one or np.allclose(outputs.sum(axis=-1), 1)
         return bool(normalised and np.all((outputs >= 0) & (outputs <= 1)))
@@ -115,25 +138,27 @@ class Signature:
             return 0.0
         agreement = {0.0: 0, 0.5: 0}
         for params, x in self._probes:
-            output = self.outputs(params, x)
-            no, yes = (self.mean_loss(params, x, np.full_like(output, label)) for label in (0, 1))
+            output = self.outputs(params, x, 1)
+            labelled = (x | {self.model.targets[0].name: np.full_like(output, label)} for label in (0, 1))
+            no, yes = (self.mean_loss(params, Data(arrays, {})) for arrays in labelled)
             for threshold in agreement:
                 agreement[threshold] += (output.mean() > threshold) == (yes < no)
         return max(agreement, key=agreement.__getitem__)
 
     @cached_property
-    def _probes(self) -> list[tuple[dict[str, Floats], Floats]]:
-        """Seeded parameters, from small to large, each with one input row."""
+    def _probes(self) -> list[tuple[dict[str, Floats], dict[str, Floats]]]:
+        """Seeded parameters, from small to large, each with one row of data."""
         rng = np.random.default_rng(0)
         sizes = dict.fromkeys(self.model.size_names, 3) | {
             name: size for name, size in self.model.sizes.items() if name.isdigit()
         }
 
         def draw(quantity: Quantity, scale: float) -> Floats:
-            return rng.normal(0, scale, [sizes[name] for name in quantity.shape])
+            return scale * sample(quantity.domain, tuple(sizes[name] for name in quantity.shape), rng)
 
+        data = (*self.model.inputs, *self.model.targets)
         return [
-            ({param.name: draw(param, scale) for param in self.model.params}, draw(self.input, 1)[None])
+            ({one.name: draw(one, scale) for one in self.model.params}, {one.name: draw(one, 1)[None] for one in data})
             for scale in np.geomspace(0.2, 4, _PROBES)
         ]
 
@@ -141,12 +166,6 @@ class Signature:
 @lru_cache(maxsize=64)
 def signature_of(model: Model) -> Signature:
     """Refuses a model that cannot be trained on a table."""
-    inputs, targets = model.inputs, model.targets
-    needs = "training needs one input vector, such as x: Input[D], and one target, such as y: Real"
-    if len(inputs) != 1 or len(inputs[0].shape) != 1:
-        found = f"{len(inputs)} inputs" if len(inputs) != 1 else f"an input {inputs[0].name} that is no vector"
-        raise ModelError(f"{needs}; this model has {found}")
-    if len(targets) != 1 or len(targets[0].shape) > 1 or targets[0].domain is None:
-        found = f"{len(targets)} targets" if len(targets) != 1 else "a matrix for a target"
-        raise ModelError(f"{needs}; this model has {found}")
-    return Signature(model, inputs[0], targets[0], targets[0].domain)
+    if not (model.inputs or model.targets):
+        raise ModelError("training needs an input or a target, such as x: Input[D] and y: Real")
+    return Signature(model)

@@ -9,16 +9,18 @@ import numpy as np
 
 from symderive.errors import DataError, SymderiveError
 from symderive.syntax.model import Model
-from symderive.training.features import Inputs, check_size
+from symderive.training.binding import Binding, Examples
+from symderive.training.features import check_size
 from symderive.training.fit import Fit
-from symderive.training.fitting import Columns, fit_features
+from symderive.training.fitting import expand, fit_features
+from symderive.training.matching import bind
 from symderive.training.metrics import Metrics, measure
 from symderive.training.optimisers.options import Options
-from symderive.training.signature import NO_OUTPUT, Signature, signature_of
+from symderive.training.signature import NO_OUTPUT, signature_of
 from symderive.training.splits import Shares, split
-from symderive.training.tables.selection import Request, Selection, select
+from symderive.training.tables.selection import Request
 from symderive.training.tables.table import Indices, Table, counted, listing
-from symderive.training.targets import Encoded, Label, encode_columns
+from symderive.training.targets import Encoded, Label
 
 # (the candidate's place, step, steps if they are known, objective)
 Watcher = Callable[[int, int, int | None, float], None]
@@ -52,14 +54,6 @@ class Plan:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """The rows of one part of the split that can be scored."""
-
-    inputs: Inputs
-    truth: Encoded
-
-
-@dataclass(frozen=True, eq=False)
 class Candidate:
     fit: Fit
     metrics: Mapping[str, Metrics]  # on the training rows and any validation rows
@@ -78,49 +72,42 @@ class Study:
     origin: str
     fit: Fit
     rows: Mapping[str, int]  # of each part, and dropped
-    parts: Mapping[str, Part]  # those that have rows
+    parts: Mapping[str, Examples]  # the rows of each that can be scored, if it has any
     metrics: Mapping[str, Metrics]
     candidates: Sequence[Candidate]
-
-
-def prepare(
-    signature: Signature, table: Table, request: Request, positive: Label | None = None
-) -> tuple[Selection, Encoded]:
-    """The columns and rows that are used, and the target of those rows."""
-    selection = select(table, request, labels=signature.takes_labels(len(request.target)))
-    return selection, encode_columns(signature, table, selection.targets, selection.rows, positive)
 
 
 def run_study(model: Model, table: Table, plan: Plan, watcher: Watcher | None = None) -> Study:
     """Levels, centres and scales come from the training rows alone."""
     signature = signature_of(model)
-    selection, truth = prepare(signature, table, plan.request, plan.positive)
-    places = split(len(selection.rows), plan.shares, plan.options.seed, truth.codes)
-    notes = [*selection.notes, *_rare_classes(truth, places)]
+    bound = bind(model, table, plan.request, plan.positive)
+    places = split(bound.examples.rows, plan.shares, plan.options.seed, bound.examples.truth.codes)
+    bound = bound.learnt_from(places["train"])
+    examples, features = bound.examples, bound.binding.feature_map
+    notes = [*bound.notes, *_rare_classes(examples.truth, places)]
     if signature.output is None:
         notes.append(NO_OUTPUT)
 
-    columns = Columns.learn(signature, selection, selection.rows[places["train"]])
-    check_size(len(places["train"]), len(columns.numbers), columns.categories, max(plan.degrees))
-    usable = columns.inputs.usable()[selection.rows]
+    check_size(len(places["train"]), len(features.numbers), features.categories, max(plan.degrees))
+    usable = examples.usable()
     parts = {}
     for name, rows in places.items():
         if unseen := np.count_nonzero(~usable[rows]):
             notes.append(f"Could not score {counted(int(unseen), f'{name} row')}: training never saw the category.")
         if len(scored := rows[usable[rows]]):
-            parts[name] = Part(columns.inputs.take(selection.rows[scored]), truth.take(scored))
+            parts[name] = examples.take(scored)
     if len(plan) > 1 and "validation" not in parts:
         raise DataError(
-            f"{counted(len(selection.rows), 'row')} leave none to compare candidates on. "
+            f"{counted(examples.rows, 'row')} leave none to compare candidates on. "
             "Give one --degree and one --l2, or a larger validation share in --split."
         )
 
-    candidates = _judged(list(_candidates(signature, columns, parts, plan, watcher)))
+    candidates = _judged(list(_candidates(bound.binding, parts, plan, watcher)))
     best = next(candidate for candidate in candidates if candidate.verdict == "best")
     metrics = dict(best.metrics)
     if "test" in parts:
-        metrics["test"] = measure(best.fit, parts["test"].inputs, parts["test"].truth)
-    counts = {name: len(rows) for name, rows in places.items()} | {"dropped": selection.dropped}
+        metrics["test"] = measure(best.fit, parts["test"])
+    counts = {name: len(rows) for name, rows in places.items()} | {"dropped": bound.dropped}
     fit = replace(best.fit, notes=(*notes, *best.fit.notes))
     return Study(table.origin, fit, counts, parts, metrics, candidates)
 
@@ -136,7 +123,7 @@ def _rare_classes(truth: Encoded, places: Mapping[str, Indices]) -> list[str]:
 
 
 def _candidates(
-    signature: Signature, columns: Columns, parts: Mapping[str, Part], plan: Plan, watcher: Watcher | None
+    binding: Binding, parts: Mapping[str, Examples], plan: Plan, watcher: Watcher | None
 ) -> Iterator[Candidate]:
     training, seen = parts["train"], {name: part for name, part in parts.items() if name != "test"}
     place = 0
@@ -146,9 +133,9 @@ def _candidates(
             options = replace(plan.options, l2=l2)
             # Unstandardised, the basis depends on whether there is a penalty.
             if features is None or not options.standardize:
-                features = columns.features(signature, training.inputs, degree, options)
-            fit = fit_features(signature, features, training.truth, options, watcher and partial(watcher, place))
-            yield Candidate(fit, {name: measure(fit, part.inputs, part.truth) for name, part in seen.items()})
+                features = expand(binding, training, degree, options)
+            fit = fit_features(features, options, watcher and partial(watcher, place))
+            yield Candidate(fit, {name: measure(fit, part) for name, part in seen.items()})
             place += 1
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from symderive.algebra.quantities import Quantity
 from symderive.codegen.domains import outside
-from symderive.errors import DataError
-from symderive.training.signature import Signature
+from symderive.errors import DataError, Option
+from symderive.training.signature import domain_of, given_shape, takes_labels
 from symderive.training.tables.labels import match_labels, merge_spellings
 from symderive.training.tables.table import Column, Floats, Indices, Table, Text, listing
 
@@ -20,6 +21,13 @@ Place = Callable[[int], str]
 MOST_CLASSES = 2000
 # Probabilities saved to two decimals, such as 0.33 three times, miss 1 by about this much.
 _ROUNDING = 0.0101
+_BINOMIAL = """ If it {holds}, save this model and train it{how}:
+
+x: Input[D]; w: Param[D]; b: Param
+{data}
+z = w @ x + b
+yhat = {n}sigmoid(z)
+loss = {n}softplus(z) - y * z"""
 
 
 @dataclass(frozen=True)
@@ -45,29 +53,36 @@ class Encoded:
     codes: Indices | None = None  # each row's class
     notes: tuple[str, ...] = ()
 
-    def take(self, rows: Indices) -> "Encoded":
+    def take(self, rows: Indices | slice) -> "Encoded":
         return Encoded(self.target, self.y[rows], None if self.codes is None else self.codes[rows], self.notes)
 
 
 def encode_columns(
-    signature: Signature, table: Table, columns: Sequence[Column], rows: Indices, positive: Label | None
+    quantity: Quantity, table: Table, columns: Sequence[Column], rows: Indices, positive: Label | None, *, first: bool
 ) -> Encoded:
-    """The target in these rows of a table, none of which misses it."""
+    """A target in these rows of a table, none of which misses it. The `first` is the one that is predicted."""
     names = tuple(column.name for column in columns)
 
     def place(row: int) -> str:
         return f"{table.place(int(rows[row]))} of {table.origin}"
 
-    if not signature.takes_labels(len(columns)):
-        values = np.column_stack([column.numbers[rows] for column in columns])
-        return _numbers(signature, names, values, positive, place)
-    column = columns[0]
-    text, notes = merge_spellings(column, rows)
+    values = np.column_stack([column.numbers[rows] for column in columns])
+    if not takes_labels(quantity, len(columns)) or (not first and _is_flag(quantity, values, positive)):
+        return _numbers(quantity, names, values, positive, place)
+    text, notes = merge_spellings(table, columns[0], rows)
     classes: tuple[Label, ...] = text.spellings
     # 007 is a name, and so is a code with more digits than a float holds.
-    if np.isfinite(column.numbers[rows]).all() and not any(re.match(r"0\d|\d{16}", s) for s in text.spellings):
-        classes, text = _numbered_classes(column.numbers[rows], text)
-    return _classes(signature, Target(names, classes, text.spellings), text.codes, positive, place, notes)
+    numbered = np.isfinite(values).all() and not any(re.match(r"0\d|\d{16}", one) for one in text.spellings)
+    if numbered and not columns[0].text().ordered:
+        classes, text = _numbered_classes(values[:, 0], text)
+    if not first:
+        notes.append(f"In {names[0]!r}, read {positive or text.spellings[-1]!r} as {quantity.name} = 1.")
+    return _classes(quantity, Target(names, classes, text.spellings), text.codes, positive, place, notes)
+
+
+def _is_flag(quantity: Quantity, values: NDArray[Any], positive: Label | None) -> bool:
+    """Whether a further target, such as "the event was seen", is already 0 or 1. It may then be 1 in every row."""
+    return positive is None and not quantity.shape and bool(np.isin(values, domain_of(quantity).values).all())
 
 
 def _numbered_classes(numbers: Floats, text: Text) -> tuple[tuple[Label, ...], Text]:
@@ -77,38 +92,45 @@ def _numbered_classes(numbers: Floats, text: Text) -> tuple[tuple[Label, ...], T
     return classes, Text(tuple(text[row] for row in first), codes)
 
 
-def encode_array(signature: Signature, y: Any, positive: Label | None) -> Encoded:
-    """The target from an array of labels or numbers, with one row for each example."""
-    given = getattr(y, "columns", None)
+def encode_array(quantity: Quantity, y: Any, positive: Label | None, *, first: bool) -> Encoded:
+    """A target from an array of labels or numbers, with one row for each example."""
+    name, given, source = quantity.name, getattr(y, "columns", None), y
     try:
         y = np.asarray(y)
     except ValueError as error:
-        raise DataError("the rows of y differ in length") from error
-    if y.ndim not in (1, 2) or not y.size:
-        raise DataError(f"y must have one row for each example, but its shape is {y.shape}")
+        raise DataError(f"the rows of {name} differ in length") from error
+    if not 1 <= y.ndim <= 1 + max(len(quantity.shape), 1) or not y.size:
+        raise DataError(f"{name} must have one row for each example, but its shape is {y.shape}")
+    if isinstance(source, np.ma.MaskedArray) and np.ma.is_masked(source):
+        raise DataError(f"{name} misses a value in row {np.argwhere(source.mask)[0, 0]}")
     y = y.reshape(len(y), -1)
-    names = ("y",) if y.shape[1] == 1 else tuple(f"y{i}" for i in range(y.shape[1]))
-    names = names if given is None else tuple(map(str, given))
+    names = entry_names(name, y.shape[1]) if given is None else tuple(map(str, given))
     place = "row {}".format
 
-    if not signature.takes_labels(y.shape[1]):
+    if not takes_labels(quantity, y.shape[1]) or (not first and _is_flag(quantity, y, positive)):
         try:
             values = y.astype(np.float64, casting="same_kind" if y.dtype.kind == "c" else "unsafe", copy=False)
         except (TypeError, ValueError) as error:
-            raise DataError(f"this model's target is a real number, but y holds others: {error}") from error
-        return _numbers(signature, names, values, positive, place, by_position=given is None)
-    labels = y[:, 0]
+            raise DataError(f"this model's target is a real number, but {name} holds others: {error}") from error
+        return _numbers(quantity, names, values, positive, place, by_position=given is None)
+    labels, levels = y[:, 0], getattr(getattr(source, "cat", source), "categories", None)
     if labels.dtype.kind == "O" and not any(isinstance(label, str) for label in labels):
         labels = np.array(labels.tolist())
-    if labels.dtype.kind in "biuf":
+    if labels.dtype.kind in "biuf" and levels is None:
         classes, codes = _distinct(labels)
-        return _classes(signature, Target(names, classes, tuple(map(str, classes))), codes, positive, place)
-    column = Column.of(names[0], labels)
-    if len(missing := np.flatnonzero(column.text().missing())):
-        raise DataError(f"y has no label in row {missing[0]}")
-    text, notes = merge_spellings(column, np.arange(len(labels)))
-    target = Target(names, text.spellings, text.spellings)
-    return _classes(signature, target, text.codes, positive, place, notes)
+        return _classes(quantity, Target(names, classes, tuple(map(str, classes))), codes, positive, place)
+    table = Table.of({names[0]: source if np.ndim(source) == 1 else labels})
+    if len(missing := np.flatnonzero(table.columns[0].text().missing())):
+        raise DataError(f"{name} has no label in row {missing[0]}")
+    text, notes = merge_spellings(table, table.columns[0], np.arange(len(labels)))
+    own = {str(level): level for level in ([] if levels is None else levels) if isinstance(level, int | float)}
+    target = Target(names, tuple(own.get(one, one) for one in text.spellings), text.spellings)
+    return _classes(quantity, target, text.codes, positive, place, notes)
+
+
+def entry_names(name: str, count: int) -> tuple[str, ...]:
+    """What the columns of an array are called."""
+    return (name,) if count == 1 else tuple([f"{name}{i}" for i in range(count)])
 
 
 def _distinct(labels: NDArray[Any]) -> tuple[tuple[Label, ...], Indices]:
@@ -129,40 +151,47 @@ def _distinct(labels: NDArray[Any]) -> tuple[tuple[Label, ...], Indices]:
 
 
 def _classes(
-    signature: Signature,
+    quantity: Quantity,
     target: Target,
     codes: Indices,
     positive: Label | None,
     place: Place,
     notes: Sequence[str] = (),
 ) -> Encoded:
-    _check_classes(signature, target, codes, place)
+    _check_classes(quantity, target, codes, place)
     if positive is not None and _place_of(positive, target) == 0:
         target, codes = Target(target.columns, target.classes[::-1], target.spellings[::-1]), 1 - codes
-    values = np.array(signature.domain.values or (0, 1), np.float64)
+    values = np.array(domain_of(quantity).values or (0, 1), np.float64)
     y: NDArray[Any] = codes  # as the kernel takes a one-hot target
-    if not signature.target.shape:
+    if not quantity.shape:
         y = values.take(codes)
-    elif not signature.domain.one_hot:
+    elif not domain_of(quantity).one_hot:
         y = np.where(codes[:, None] == np.arange(len(target.classes)), values[1], values[0])
     return Encoded(target, y, codes, tuple(notes))
 
 
-def _check_classes(signature: Signature, target: Target, codes: Indices, place: Place) -> None:
+def _check_classes(quantity: Quantity, target: Target, codes: Indices, place: Place) -> None:
     name, spellings, count = target.columns[0], target.spellings, len(target.classes)
     if count == 1:
         raise DataError(f"{name!r} has only one class, {spellings[0]!r}; a classifier needs two or more")
-    if count == 2:
-        return
     fractions = [i for i, label in enumerate(target.classes) if isinstance(label, float) and label % 1]
     measured = count > 20 and bool(fractions)
-    if not signature.target.shape:
+    if not quantity.shape and fractions and all(0 <= float(label) <= 1 for label in target.classes):
+        how = f", with any numbers of trials as {Option('weights')}"
+        advice = _BINOMIAL.format(holds="holds proportions", how=how, data="y: Real", n="")
+        raise DataError(f"this model takes two classes, but {name!r} has {listing(spellings)}.{advice}")
+    if count == 2:
+        return
+    if not quantity.shape:
         usual = np.argsort(-np.bincount(codes), kind="stable")[:2]
         row = int(np.argmin(np.isin(codes, usual)))
+        counts = all(isinstance(label, int | float) and label >= 0 for label in target.classes) and not fractions
+        holds = "counts the successes in a number of trials, name that column n"
         raise DataError(
             f"this model takes two classes, but {name!r} has {count:,}: {listing(spellings)}. "
             f"{spellings[codes[row]]!r} in {place(row)} is neither of the two commonest. "
             + ("For a measurement, try the model linear." if measured else "For more, try the model softmax.")
+            + _BINOMIAL.format(holds=holds, how="", data="y: Count; n: Input", n="n * ") * counts
         )
     if measured or count > MOST_CLASSES or count > max(20, len(codes) // 2):
         row = int(np.argmax(codes == fractions[0])) if fractions else 0
@@ -175,17 +204,17 @@ def _check_classes(signature: Signature, target: Target, codes: Indices, place: 
 
 def _place_of(positive: Label, target: Target) -> int:
     if len(target.classes) != 2:
-        raise DataError(f"--positive needs two classes, but there are {len(target.classes)}")
+        raise DataError(f"{Option('positive')} needs two classes, but there are {len(target.classes)}")
     if positive in target.classes:
         return target.classes.index(positive)
     for names in (target.spellings, [str(label) for label in target.classes]):
         if (found := match_labels(Text.of([str(positive).removeprefix("+") or "+"]), names)[0]) >= 0:
             return int(found)
-    raise DataError(f"--positive {positive} is not one of the classes, {listing(map(repr, target.spellings))}")
+    raise DataError(f"{Option('positive', positive)} is not one of the classes, {listing(map(repr, target.spellings))}")
 
 
 def _numbers(
-    signature: Signature,
+    quantity: Quantity,
     names: tuple[str, ...],
     values: Floats,
     positive: Label | None,
@@ -194,12 +223,14 @@ def _numbers(
     by_position: bool = False,
 ) -> Encoded:
     """A target that is used as it stands, with one column for each entry."""
-    domain, notes = signature.domain, []
+    domain, notes = domain_of(quantity), []
     if positive is not None:
-        raise DataError("--positive needs a target that is one column of two classes")
-    if len(names) > 1 and not signature.target.shape:
+        raise DataError(f"{Option('positive')} needs a target that is one column of two classes")
+    if len(names) > 1 and not quantity.shape:
         raise DataError(f"this model's target is one value, but {len(names)} columns are given for it")
-    y = values if signature.target.shape else values[:, 0]
+    if given_shape(quantity) != quantity.shape:  # several labels, each an integer
+        return Encoded(Target(names), as_labels(quantity.name, values, place))
+    y = values if quantity.shape else values[:, 0]
     if domain.sums_to_one and not domain.values:
         totals = y.sum(axis=1, keepdims=True)
         y = y / np.where(abs(totals - 1) <= _ROUNDING, totals, 1)
@@ -215,3 +246,11 @@ def _numbers(
         return Encoded(Target(names), y)
     classes = tuple(range(len(names))) if by_position else names
     return Encoded(Target(names, classes, tuple(map(str, classes))), y, y.argmax(axis=1), tuple(notes))
+
+
+def as_labels(name: str, values: NDArray[Any], place: Place) -> Indices:
+    """Labels that count from 0, such as a text's tokens."""
+    if len(wrong := np.argwhere(~((values >= 0) & (values < 2**31)) | (values != np.floor(values)))):
+        found = f"{values[tuple(wrong[0])]:.15g} in {place(int(wrong[0, 0]))}"
+        raise DataError(f"{name} takes labels that count from 0, but it has {found}")
+    return values.astype(np.intp, copy=False)

@@ -66,8 +66,8 @@ def test_a_row_that_cannot_be_scored_is_empty_and_noted(saved):
     columns, notes = predicted(saved, "a,group\n1,u\n,u\n1,w\n2kg,v\n,\ninf,v\n1e9,u\n1,U \n")
     assert [bool(cell) for cell in columns["prediction"]] == [True] + [False] * 6 + [True]
     assert columns["prediction"][0] == columns["prediction"][-1]
-    causes = ["no value", "never saw", "'2kg'", "no value", "finite", "too large"]
-    for line, (cause, note) in enumerate(zip(causes, notes.splitlines(), strict=True), start=3):
+    causes = {3: "no value", 4: "never saw", 5: "'2kg'", 7: "finite", 8: "too large"}
+    for (line, cause), note in zip(causes.items(), notes.splitlines()[1:], strict=True):
         assert cause in note
         assert f"line {line}" in note
 

@@ -75,7 +75,6 @@ def test_an_empty_list_of_features_is_refused_as_in_training(verify, tmp_path):
         (["mine.py", "--set", "T=1"], "--set needs a MODEL"),
         (["softmax", "--target", "y"], "--target needs --data"),
         (["softmax", "--claim", "d_z = y", "--plot", "a.png"], "does not go with --claim"),
-        (["attention", "--data", "t.csv", "--target", "y"], "one input vector"),
     ],
 )
 def test_bad_usage_exits_2(verify, arguments, message):

@@ -171,8 +171,8 @@ def test_bad_arrays_are_refused_by_their_cause(model, X, y, words):
 
 
 def test_a_model_that_no_table_can_train_is_refused():
-    with pytest.raises(ModelError, match="one input vector"):
-        symderive.train("attention", X, Y)
+    with pytest.raises(ModelError, match="needs an input or a target"):
+        symderive.train(symderive.parse("w: Param; loss = w**2"), X)
     with pytest.raises(DataError, match="x to have 3 entries"):
         symderive.train(symderive.parse(NO_BIAS.replace("[D]", "[3]")), X, Y)
 

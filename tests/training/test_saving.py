@@ -8,7 +8,7 @@ import pytest
 
 import symderive
 from symderive.errors import DataError, SymderiveError
-from symderive.training.predictions import predict_table
+from symderive.training.predictions import Predictions
 from symderive.training.saving import dumps, loads
 from symderive.training.tables.table import Table
 from tests.training_runs import overlapping
@@ -49,7 +49,7 @@ def test_raw_coefficients_beyond_float64_do_not_stop_a_fit():
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ('"version": 1', '"version": 2', "needs a newer symderive"),
+        ('"version": 1', '"version": 3', "needs a newer symderive"),
         ('"symderive-fit"', '"other"', "not a saved fit"),
         ("{", "[" * 100_000, "not valid JSON"),
         ('"degree": 2', '"degree": 3', "W must be numbers of shape"),
@@ -101,7 +101,7 @@ def test_any_mutation_is_refused_or_predicts():
         else:
             holder[key] = rng.choice(odd)
         try:
-            assert predict_table(loads(json.dumps(saved)), Table.of(NEW_ROWS)).csv.count("\n") == 4
+            assert b"".join(Predictions(loads(json.dumps(saved)), [Table.of(NEW_ROWS)])).count(b"\n") == 4
         except SymderiveError:
             refused += 1
     assert 750 < refused < 1500

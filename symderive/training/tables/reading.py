@@ -1,200 +1,268 @@
-"""Reading CSV and TSV with DuckDB, which refuses a ragged row where other readers shift its cells."""
+"""Reading a table from a file, a block of rows at a time. Nothing is copied to disk."""
 
-import glob
+import csv
+import gzip
 import io
 import os
 import sys
-import tempfile
-from collections.abc import Collection
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-import duckdb
 import numpy as np
 
-from symderive.errors import DataError
-from symderive.training.tables.layout import AMBIGUOUS, Layout, find_layout, grouped, rows_of, thousands
-from symderive.training.tables.table import MISSING_NUMBER, Column, Floats, Indices, Table, Text, counted, name_key
+from symderive.errors import DataError, Option
+from symderive.training.tables.layout import SEPARATORS, Layout, find_layout
+from symderive.training.tables.notation import MISSING_TEXT, Notation, assumed_mark
+from symderive.training.tables.table import Column, Style, Table, Text, listing, name_key
 
-_QUERY_WIDTH = 100
-_NOT_TEXT = {".xlsx", ".xls", ".ods", ".numbers", ".parquet", ".gz", ".zip"}
-
-
-def read_table(
-    path: str | os.PathLike[str],
-    *,
-    encoding: str | None = None,
-    decimal: str | None = None,
-    as_text: Collection[str] = (),
-) -> Table:
-    """Read a file, or standard input for `-`.
-
-    `decimal` is the decimal mark, for a table that does not show it. The columns named in `as_text` keep the
-    spelling of their cells even if those are all numbers.
-    """
-    origin = "standard input" if path == "-" else os.fspath(path)
-    if Path(origin).suffix.lower() in _NOT_TEXT:
-        raise DataError(f"{origin} is not a text file. Save the table as CSV or TSV.")
-    try:
-        with tempfile.TemporaryDirectory() as folder, _database(folder) as database:
-            body = Path(folder, "rows.csv")
-            with _open(path, encoding or "utf-8") as stream:
-                layout, line_count = _copy_body(stream, body, origin)
-            _load(database, body, layout, origin)
-            columns = _columns(database, layout, decimal, {name_key(name) for name in as_text})
-            lines = _lines(body, layout, len(columns[0].numbers), line_count)
-    except UnicodeError as error:
-        raise DataError(
-            f"{origin} is not {encoding or 'UTF-8'} text. "
-            "Name its encoding, as in --encoding cp1252 or --encoding utf-16."
-        ) from error
-    except (OSError, duckdb.Error) as error:
-        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise DataError(f"cannot read {origin}: {cause}") from error
-    except RuntimeError as error:
-        raise KeyboardInterrupt if "interrupted" in str(error) else error from None  # DuckDB's form of Ctrl-C
-    if not len(lines):
-        raise DataError(f"{origin} has a header but no rows")
-    # A separator at the end of every line makes a column with neither a name nor a value.
-    kept = [column for column in columns if column.name or not column.text().missing().all()]
-    return Table(origin, tuple(kept or columns), lines)
+# Characters in the first block, which shows how the table is written, and in each later one.
+_SAMPLE, _BLOCK = 1 << 19, 1 << 21
+_LONGEST_CELL = 1 << 24
+_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods"}
 
 
-def _database(folder: str) -> duckdb.DuckDBPyConnection:
-    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    database = duckdb.connect(config={**offline, "temp_directory": folder})
-    return database.execute("SET enable_progress_bar = false")
+@dataclass(frozen=True)
+class Reading:
+    """What a file leaves open, as its user or a saved fit settles it."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    as_text: Collection[str] | None = ()  # the columns that keep their spelling even if it is all numbers; None: all
+    like: Style = field(default_factory=Style)
 
 
-def _open(path: str | os.PathLike[str], encoding: str) -> TextIO:
-    try:
-        if path == "-":
-            return io.TextIOWrapper(io.BytesIO(sys.stdin.buffer.read()), encoding)
-        return Path(path).open(encoding=encoding)
-    except LookupError as error:
-        raise DataError(f"--encoding {encoding} is not a known text encoding") from error
-
-
-def _copy_body(stream: TextIO, body: Path, origin: str) -> tuple[Layout, int]:
-    """Copy the lines below the header, but for empty rows at the end, as UTF-8 with one kind of line end.
-
-    Gives the layout and the number of lines copied.
-    """
-    head = ("".join(islice(stream, 20)) + _some_lines(stream)).removeprefix("\ufeff")
-    if not head.strip("\n \t,;"):
-        raise DataError(f"{origin} is empty")
-    layout = find_layout(head)
-    below = "".join(head.split("\n", layout.header_line)[layout.header_line :])
-    held, line_count = "", 0
-    with body.open("wb") as copy:
-        for chunk in chain([below], iter(lambda: _some_lines(stream), "")):
-            if filled := len(chunk.rstrip(f"\n \t{layout.separator}")):
-                end = chunk.find("\n", filled) + 1 or len(chunk)
-                lines, held = (held + chunk[:end].removesuffix("\n") + "\n").encode(), chunk[end:]
-                line_count += int(np.count_nonzero(np.frombuffer(lines, np.uint8) == ord("\n")))
-                copy.write(lines)
-            else:
-                held += chunk
-    return layout, line_count
-
-
-def _some_lines(stream: TextIO) -> str:
-    return stream.read(1 << 16) + stream.readline()
-
-
-def _load(database: duckdb.DuckDBPyConnection, body: Path, layout: Layout, origin: str) -> None:
-    """Make the table `cells`, all text. Its columns are c0, c1, …, so no user's text is part of a query."""
-    width = len(layout.names)
-    types = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
-    database.execute(
-        f"""CREATE TABLE cells AS FROM read_csv({_quoted(glob.escape(str(body)))}, columns={{{types}}},
-            delim='{layout.separator}', quote='"', escape='"', comment='', header=false, auto_detect=false,
-            hive_partitioning=false, store_rejects=true)"""
+def read_table(path: str | os.PathLike[str], reading: Reading | None = None) -> Table:
+    """Read a whole file, or standard input for `-`."""
+    blocks = list(read_blocks(path, reading or Reading()))
+    table = replace(
+        blocks[0],
+        columns=tuple(map(_joined, zip(*(block.columns for block in blocks), strict=True))),
+        lines=None if blocks[0].lines is None else np.concatenate([np.asarray(block.lines) for block in blocks]),
+        notes=tuple(note for block in blocks for note in block.notes),
     )
-    rejected = database.execute(
-        f"""SELECT line_byte_position, csv_line, error_type FROM reject_errors
-            WHERE regexp_matches(csv_line, '[^\\s{layout.separator}]') ORDER BY line LIMIT 1"""
-    ).fetchone()
-    if rejected:
-        position, written, kind = rejected
-        row = written.lstrip("\n")
-        above = body.read_bytes().count(b"\n", 0, max(position - 1, 0)) + len(written) - len(row)
-        where = f"{origin}, line {layout.header_line + above + 1}"
-        shown = row.partition("\n")[0][:80]
-        if "COLUMNS" not in kind:
-            problem = "a quote is not closed" if "QUOTE" in kind else kind.lower()
-            raise DataError(f"{where}: {problem}: {shown!r}")
-        found = len(next(rows_of(row, layout.separator)).cells)
-        raise DataError(f"{where} has {counted(found, 'cell')}, but the header has {width}: {shown!r}")
+    # A separator at the end of every line makes a column with neither a name nor a value.
+    kept = [one for one in table.columns if (one.name and table.has_header) or not one.text().missing().all()]
+    return replace(table, columns=tuple(kept or table.columns))
 
 
-def _quoted(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+def read_blocks(path: str | os.PathLike[str], reading: Reading) -> Iterator[Table]:
+    """The rows of a file, blank ones included, in one or more blocks with the same columns."""
+    origin = "standard input" if path == "-" else os.fspath(path)
+    suffix, rows = Path(origin).suffix.lower(), 0
+    try:
+        if suffix == ".parquet":
+            blocks = _parquet_blocks(origin)
+        elif suffix in _WORKBOOKS:
+            blocks = _text_blocks(_sheet(origin, reading.sheet), origin, replace(reading, decimal="."), ",")
+        else:
+            blocks = _text_blocks(_open(path, suffix, reading.encoding), origin, reading, SEPARATORS)
+        for block in blocks:
+            yield replace(block, first=rows)
+            rows += len(block)
+    except UnicodeError as error:
+        advice = f"Name its encoding, as in {Option('encoding', 'cp1252')}."
+        raise DataError(f"{origin} is not {reading.encoding or 'UTF-8'} text. {advice}") from error
+    except (OSError, EOFError, zlib.error, csv.Error) as error:
+        raise DataError(f"cannot read {origin}: {getattr(error, 'strerror', None) or error}") from error
+    if not rows:
+        raise DataError(f"{origin} has a header but no rows")
 
 
-def _columns(
-    database: duckdb.DuckDBPyConnection, layout: Layout, decimal: str | None, as_text: set[str]
-) -> list[Column]:
-    """Most columns are plain numbers, and are cast once. Only the others get a second look."""
-    names = {f"c{i}": name for i, name in enumerate(layout.names)}
-    # Semicolons are the separator of those who write decimal commas.
-    unknown = "" if layout.separator == ";" else None
-    marks = {cell: decimal or mark or unknown for cell, mark in zip(names, layout.marks, strict=True)}
-    numbers = _fetch(database, {cell: _plain_number(cell, marks[cell]) for cell in names})
-    numbers |= _fetch(database, {cell: _any_number(cell, marks[cell]) for cell in names if _has_gaps(numbers[cell])})
-    written = [cell for cell in names if _has_gaps(numbers[cell]) or name_key(names[cell]) in as_text]
-    texts = {
-        cell: Text.of(cells.tolist())
-        for cell, cells in _fetch(database, {cell: f"coalesce({cell}, '')" for cell in written}).items()
-    }
-    return [Column(name, np.ma.filled(numbers[cell], np.nan), texts.get(cell)) for cell, name in names.items()]
-
-
-def _fetch(database: duckdb.DuckDBPyConnection, expressions: dict[str, str]) -> dict[str, Any]:
-    """An array for each expression. The time to plan a query grows as the square of its width."""
-    terms, arrays = [f"{expression} AS {name}" for name, expression in expressions.items()], {}
-    for start in range(0, len(terms), _QUERY_WIDTH):
-        arrays.update(
-            database.execute(f"SELECT {', '.join(terms[start : start + _QUERY_WIDTH])} FROM cells").fetchnumpy()
+def _open(path: str | os.PathLike[str], suffix: str, encoding: str | None) -> TextIO:
+    source: Any = sys.stdin.buffer if path == "-" else gzip.GzipFile(path) if suffix == ".gz" else io.FileIO(path)
+    stream = io.BufferedReader(source)
+    try:
+        return io.TextIOWrapper(
+            stream, encoding or ("utf-16" if stream.peek()[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8")
         )
-    return arrays
+    except LookupError as error:
+        raise DataError(f"{Option('encoding', encoding)} is not a known text encoding") from error
 
 
-def _has_gaps(numbers: Floats) -> bool:
-    return bool(np.ma.is_masked(numbers) or np.isinf(numbers).any())
+def _sheet(path: str, name: str | None) -> TextIO:
+    """A workbook's one sheet, or the one that is named, as CSV."""
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        with Path(path).open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
+            shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+            sheets = list(map(book.get_sheet_by_name, [name] if name in book.sheet_names else shown))
+    except CalamineError as error:
+        raise DataError(f"cannot read {path} as a workbook: {error}") from error
+    sheets = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    if len(sheets) != 1 or name not in (None, sheets[0].name):
+        raise DataError(
+            f"{path} has the sheets {listing(repr(one.name) for one in sheets)}. Choose with {Option('sheet')}."
+        )
+    text = io.StringIO(newline=None)
+    for row in sheets[0].to_python(skip_empty_area=False):
+        csv.writer(text).writerow(repr(cell).removesuffix(".0") if type(cell) is float else cell for cell in row)
+    text.seek(0)
+    return text
 
 
-def _plain_number(cell: str, mark: str | None) -> str:
-    """SQL for the cell as a number, or NULL. The mark is "" where a point is no likelier than a comma."""
-    # DuckDB would read the code 2020_01 as 202001.
-    doubt = f"contains({cell}, '_')" + (f" OR contains({cell}, '.')" if mark in ("", ",") else "")
-    digits = f"replace({cell}, ',', '.')" if mark == "," else cell
-    return f"CASE WHEN NOT ({doubt}) THEN try_cast({digits} AS DOUBLE) END"
+def _parquet_blocks(path: str) -> Iterator[Table]:
+    from pyarrow import ArrowException, parquet, types
+
+    def column(name: str, values: Any) -> Column:
+        name = "" if name.startswith("__index_level_") else name
+        if types.is_dictionary(values.type):
+            return Column.of_levels(name, values.dictionary.to_pylist(), values.indices.cast("int64").fill_null(-1))
+        dated = types.is_timestamp(values.type) or types.is_date(values.type)  # as in any other file, they are text
+        return Column.of(name, (values.cast("string") if dated else values).to_numpy(zero_copy_only=False))
+
+    try:
+        with Path(path).open("rb") as stream:
+            file = parquet.ParquetFile(stream)
+            for batch in file.iter_batches(max(_BLOCK // max(file.metadata.num_columns, 1), 1)):
+                yield Table(path, tuple(map(column, batch.schema.names, batch.columns)))
+    except ArrowException as error:
+        raise DataError(f"cannot read {path} as Parquet: {error}") from error
 
 
-def _any_number(cell: str, mark: str | None) -> str:
-    """SQL for the cell as a number in any unambiguous spelling, NaN if it is missing, or else NULL."""
-    bare = f"replace(trim({cell}), '−', '-')"
-    if mark:
-        digits = f"regexp_replace({bare}, {_quoted(thousands(mark))}, '', 'g')"
-        special = f"WHEN regexp_full_match({bare}, {_quoted(grouped(mark))}) THEN {_plain_number(digits, mark)}"
-    else:
-        special = f"WHEN regexp_full_match({bare}, '{AMBIGUOUS}') THEN NULL"
-    return f"""coalesce({_plain_number(cell, mark)}, CASE
-        WHEN lower(coalesce({bare}, '')) IN ({", ".join(map(_quoted, MISSING_NUMBER))}) THEN 'NaN'::DOUBLE
-        {special} ELSE {_plain_number(bare, ".")} END)"""
+def _text_blocks(stream: TextIO, origin: str, reading: Reading, separators: str) -> Iterator[Table]:
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    with stream:
+        blocks = _line_blocks(stream)
+        lines, last = next(blocks)
+        if not any(line.strip('\n \t,;"\ufeff') for line in lines):
+            raise DataError(f"{origin} is empty")
+        if "\0" in lines[0]:
+            raise UnicodeError
+        lines[0] = lines[0].removeprefix("\ufeff")
+        layout = _layout(lines, origin, reading, separators)
+        kept = {name_key(name) for name in (layout.names if reading.as_text is None else reading.as_text)}
+        first, sample = layout.start + 1, list[Column]()
+        for body, is_last in chain([(lines[layout.start :], last)], blocks):
+            end = layout.end(body) if is_last else len(body)
+            footer = [line.strip(f'\n "{layout.separator}') for line in body[end:]]
+            notes = [f"Left out the text below the table: {text[:60]!r}." for text in filter(None, footer)][:1]
+            if not end:
+                return
+            columns, starts = sample and _quick_columns(body[:end], layout, sample), np.arange(first, first + end)
+            if not columns:
+                rows = layout.rows(body[:end], first)
+                texts = [Text.of(cells) for cells in zip(*(row.cells for row in rows), strict=True)]
+                notations = [one.notation for one in sample] or _notations(texts, layout, reading)
+                columns = [_column(*one, kept) for one in zip(layout.names, texts, notations, strict=True)]
+                starts = np.array([row.line for row in rows])
+            yield Table(origin, tuple(columns), starts, 0, layout.separator, layout.has_header, tuple(notes))
+            first, sample = first + len(body), sample or columns
 
 
-def _lines(body: Path, layout: Layout, rows: int, line_count: int) -> Indices:
-    """The line on which each row starts."""
-    first = layout.header_line + 1
-    if line_count != rows:  # there are blank lines, or cells of several lines
-        starts, start = [], first
-        for row in rows_of(body.read_text("utf-8"), layout.separator):
-            if len(row.cells) >= len(layout.names):
-                starts.append(start)
-            start = first + row.line
-        if len(starts) == rows:
-            return np.array(starts)
-    return np.arange(first, first + rows)
+def _line_blocks(stream: TextIO) -> Iterator[tuple[list[str], bool]]:
+    """Blocks of lines that end outside quotes, and whether each is the last, which is long enough for a footer."""
+
+    def block(size: int) -> list[str]:
+        lines = stream.readlines(size)
+        if "".join(lines).count('"') % 2:
+            for line in islice(stream, 1000):
+                lines.append(line)
+                if line.count('"') % 2:
+                    break
+        return lines
+
+    lines = block(_SAMPLE)
+    while sum(map(len, following := block(_BLOCK))) >= _SAMPLE:
+        yield lines, False
+        lines = following
+    yield lines + following, True
+
+
+def _layout(lines: Sequence[str], origin: str, reading: Reading, separators: str) -> Layout:
+    """New rows for a fit whose table had no header have none either, with or without the targets."""
+    like, header = reading.like, reading.header
+    if name_key(lines[0]) in map(name_key, like.notations):
+        separators = separators[0]  # one column, whose name or numbers may hold spaces and commas
+    if header is None and like.unnamed and not any(name in lines[0] for name in like.unnamed[0]):
+        header = False
+    layout = find_layout(lines, origin, header, separators)
+    if layout.has_header or not like.unnamed:
+        return layout
+    if names := next((names for names in like.unnamed if len(names) == len(layout.names)), None):
+        return replace(layout, names=names)
+    widths = " or ".join(str(len(names)) for names in like.unnamed)
+    raise DataError(f"{origin} has {len(layout.names)} columns and no header, and this fit reads {widths}")
+
+
+def _notations(texts: Sequence[Text], layout: Layout, reading: Reading) -> list[Notation | None]:
+    """A column's decimal mark is the one that it shows, or the table, or the fit's table; or else the custom."""
+    shown = [Notation.shown(text.spellings) for text in texts]
+    marks = {notation.decimal for notation in shown} - {""}
+    usual = marks.pop() if len(marks) == 1 else ""
+    trained = {name_key(name): notation.decimal for name, notation in reading.like.notations.items()}
+    notations: list[Notation | None] = []
+    for i, (name, own) in enumerate(zip(layout.names, shown, strict=True)):
+        mark = reading.decimal or own.decimal or usual
+        if not mark and (mark := trained.get(name_key(name), "")):
+            # Another separator is a sign of another country, where the fit's mark does not go with it.
+            mark *= layout.separator == reading.like.separator or layout.separator + mark not in (",,", ";.")
+        elif not mark and layout.separator not in "\t;":  # which are the separators of those who write 1.250,5
+            mark = assumed_mark(texts[i].spellings)
+        notations.append(Notation(mark, own.unit or (layout.units[i] if layout.units else "")))
+    return notations
+
+
+def _column(name: str, text: Text, notation: Notation | None, kept: set[str]) -> Column:
+    """Where the numbers say all that the text does, the text is dropped."""
+    column, spelled = Column.read(name, text, notation), "\n" + "\n".join(text.spellings)
+    padded = any(f"\n0{digit}" in spelled for digit in range(10))
+    return column if name_key(name) in kept or padded or column.strays().any() else replace(column, written=None)
+
+
+def _quick_columns(lines: Sequence[str], layout: Layout, sample: Sequence[Column]) -> list[Column]:
+    """Arrow reads a block ten times as fast, if each line is a row and plain numbers stay plain. Else, nothing."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    text, notations = "".join(lines), [column.notation or Notation() for column in sample]
+    if layout.separator == " " or f'{layout.separator} "' in text:
+        return []
+    mark = "," if any(notation.decimal == "," for notation in notations) else "."
+    kinds = {
+        str(i): pa.string()
+        if column.written or notation.unit
+        else pa.float64()
+        if notation.decimal == mark
+        else pa.int64()
+        for i, (column, notation) in enumerate(zip(sample, notations, strict=True))
+    }
+    try:
+        table = arrow.read_csv(
+            pa.py_buffer(text.encode()),
+            arrow.ReadOptions(column_names=list(kinds)),
+            arrow.ParseOptions(layout.separator, ignore_empty_lines=False),
+            arrow.ConvertOptions(column_types=kinds, null_values=list(MISSING_TEXT), decimal_point=mark),
+        )
+    except pa.ArrowInvalid:
+        return []
+    if len(table) != len(lines):
+        return []
+
+    def column(like: Column, values: Any) -> Column:
+        if values.type == pa.string():
+            return Column.read(like.name, Text.of(values.to_pylist()), like.notation)
+        # `to_numpy` would import pandas, which takes longer than most tables do.
+        numbers = np.asarray(pa.record_batch([values.combine_chunks()], ["x"]).to_tensor(null_to_nan=True))
+        return replace(like, numbers=numbers.astype(np.float64).ravel())
+
+    return list(map(column, sample, table.columns))
+
+
+def _joined(parts: Sequence[Column]) -> Column:
+    if len(parts) == 1:
+        return parts[0]
+    written = None
+    if texts := [part.written for part in parts if part.written]:
+        blocks = [part.text() for part in parts]
+        every = Text.of([spelling for block in blocks for spelling in block.spellings])
+        starts = np.cumsum([0] + [len(block.spellings) for block in blocks])
+        codes = np.concatenate([block.codes + start for block, start in zip(blocks, starts, strict=False)])
+        written = replace(texts[0], spellings=every.spellings, codes=every.codes[codes])
+    return replace(parts[0], numbers=np.concatenate([part.numbers for part in parts]), written=written)

@@ -2,8 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -11,15 +12,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from symderive.errors import DataError
+from symderive.errors import DataError, Option
+from symderive.training.tables.notation import MISSING_NUMBER, MISSING_TEXT, Notation, assumed_mark
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
-# "None", "Na" and "-" can be real labels, so only these spellings are missing in a column of text.
-MISSING_TEXT = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
-MISSING_NUMBER = frozenset(text.lower() for text in MISSING_TEXT) | {"none", "-", "."}
 _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\ufeff]")
 
 
@@ -55,6 +54,8 @@ class Text:
 
     spellings: tuple[str, ...]
     codes: Indices
+    literal: bool = False  # every cell that is not empty is a level, even 7 or NA
+    ordered: bool = False  # the spellings are levels in their author's order
 
     @classmethod
     def of(cls, cells: Sequence[str]) -> "Text":
@@ -64,6 +65,9 @@ class Text:
     def __getitem__(self, row: int) -> str:
         return self.spellings[self.codes[row]]
 
+    def cells(self) -> list[str]:
+        return np.array(self.spellings, object)[self.codes].tolist()
+
     def counts(self, rows: Indices | Mask) -> Indices:
         """How often each spelling occurs in these rows."""
         return np.bincount(self.codes[rows], minlength=len(self.spellings))
@@ -72,7 +76,7 @@ class Text:
         if among_numbers:
             absent = [spelling.strip().lower() in MISSING_NUMBER for spelling in self.spellings]
         else:
-            absent = [spelling.strip() in MISSING_TEXT for spelling in self.spellings]
+            absent = [spelling.strip() in (("",) if self.literal else MISSING_TEXT) for spelling in self.spellings]
         return np.array(absent, bool)[self.codes]
 
 
@@ -83,25 +87,48 @@ class Column:
     name: str
     numbers: Floats  # NaN where the cell is not a number
     written: Text | None = None  # may be left out where every cell is a number or missing
+    notation: Notation | None = None  # of numbers that came as text
+
+    @classmethod
+    def read(cls, name: str, text: Text, notation: Notation | None = None) -> "Column":
+        if notation is None:
+            notation = Notation.shown(text.spellings)
+            notation = replace(notation, decimal=notation.decimal or assumed_mark(text.spellings))
+        return cls(name, np.array(list(map(notation.read, text.spellings)), np.float64)[text.codes], text, notation)
 
     @classmethod
     def of(cls, name: str, values: Any) -> "Column":
-        """From an array or a list."""
+        """From a list, an array or a data frame's column, whose own type, mask and levels count."""
+        if hasattr(levels := getattr(values, "cat", values), "categories"):
+            return cls.of_levels(name, levels.categories, levels.codes)
         array = np.asarray(values)
         if array.ndim != 1:
             raise DataError(f"column {name!r} must have one value a row, but its shape is {array.shape}")
-        if array.dtype.kind == "M":
-            return cls(name, (array - np.datetime64("1970")) / np.timedelta64(1, "s"))
+        typed = hasattr(values, "isna")
+        gaps = np.asarray(
+            values.isna() if typed else np.ma.getmask(values) if isinstance(values, np.ma.MaskedArray) else False
+        )
+        if array.dtype.kind in "Mm":
+            array = (array - np.datetime64("1970") if array.dtype.kind == "M" else array) / np.timedelta64(1, "s")
         if array.dtype.kind in "iuf":
-            return cls(name, array.astype(np.float64, copy=False))
-        text = Text.of(["" if cell is None else str(cell) for cell in array.tolist()])
-        return cls(name, np.array([_number(spelling) for spelling in text.spellings])[text.codes], text)
+            return cls(name, np.where(gaps, np.nan, array) if gaps.any() else array.astype(np.float64, copy=False))
+        cells = np.where(gaps, np.array(None), array).tolist() if gaps.any() else array.tolist()
+        column = cls.read(name, text := Text.of([cell if type(cell) is str else _spelling(cell) for cell in cells]))
+        # Digits that were kept as text are codes, and where a column has a mask, "NA" is no gap.
+        codes = "".join(text.spellings).isdecimal() and all(isinstance(cell, str | None) for cell in cells)
+        return replace(column, written=replace(text, literal=codes or bool(typed and np.isnan(column.numbers).all())))
+
+    @classmethod
+    def of_levels(cls, name: str, levels: Iterable[object], codes: Any) -> "Column":
+        """The code −1 is a gap."""
+        spellings = (*(str(level) for level in levels), "")
+        return cls.read(name, Text(spellings, np.asarray(codes, np.intp) % len(spellings), literal=True, ordered=True))
 
     def text(self) -> Text:
         if self.written is not None:
             return self.written
         values, codes = np.unique(self.numbers, return_inverse=True)
-        return Text(tuple(repr(value).removesuffix(".0") for value in values.tolist()), codes)
+        return Text(tuple(repr(value).removesuffix(".0").replace("nan", "") for value in values.tolist()), codes)
 
     def strays(self) -> Mask:
         """The cells that are neither a finite number nor missing."""
@@ -110,11 +137,20 @@ class Column:
         return ~np.isfinite(self.numbers) & ~self.written.missing(among_numbers=True)
 
 
-def _number(text: str) -> float:
-    try:
-        return np.nan if "_" in text else float(text)
-    except ValueError:
-        return np.nan
+def _spelling(cell: object) -> str:
+    """A time is its seconds since 1970, and a duration its seconds."""
+    if isinstance(cell, datetime):
+        cell = cell.replace(tzinfo=cell.tzinfo or UTC).timestamp()
+    return "" if cell is None else str(cell.total_seconds() if isinstance(cell, timedelta) else cell)
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a training table was written, which settles what new rows leave open."""
+
+    separator: str = ""
+    notations: Mapping[str, Notation] = field(default_factory=dict)  # by column
+    unnamed: tuple[tuple[str, ...], ...] = ()  # with no header: the names of all the columns, and of all but targets
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,11 +160,16 @@ class Table:
     origin: str
     columns: tuple[Column, ...]
     lines: Indices | None = None  # the line of the file on which each row starts
+    first: int = 0  # the number of rows above, where this is one block of a long file
+    separator: str = ""
+    has_header: bool = True
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, columns: Any, origin: str = "X") -> "Table":
         """From a mapping of names to values, or a data frame."""
-        table = cls(origin, tuple(Column.of(str(name), values) for name, values in columns.items()))
+        named = columns.items() if hasattr(columns, "items") else ((name, columns[name]) for name in columns.columns)
+        table = cls(origin, tuple(Column.of(str(name), values) for name, values in named))
         if len({len(column.numbers) for column in table.columns}) != 1:
             raise DataError(f"{origin} needs at least one column, and all of one length")
         return table
@@ -136,13 +177,25 @@ class Table:
     def __len__(self) -> int:
         return len(self.columns[0].numbers)
 
+    def __contains__(self, name: str) -> bool:
+        return name_key(name) in self._by_key
+
     def place(self, row: int) -> str:
         """Where a row is, for a message. A file's rows count from 1 and an array's from 0."""
-        return f"row {row}" if self.lines is None else f"row {row + 1} (line {self.lines[row]})"
+        return (
+            f"row {self.first + row}" if self.lines is None else f"row {self.first + row + 1} (line {self.lines[row]})"
+        )
 
     def find(self, names: Iterable[str]) -> list[Column]:
         """The columns of these names. Letter case and word breaks count only where they tell two apart."""
         return [self._one_of(self._by_key.get(name_key(name), []), name) for name in names]
+
+    def contents(self) -> str:
+        """A sentence that lists the columns, for a message."""
+        names = [column.name for column in self.columns]
+        unnamed = self.lines is not None and np.isfinite(Column.read("", Text.of(names)).numbers).mean() >= 0.5
+        advice = f" If its first row is data, give {Option('header', False, flag='--no-header')}." if unnamed else ""
+        return f"Its columns are {listing(map(repr, names), 20)}.{advice}"
 
     @cached_property
     def _by_key(self) -> dict[str, list[Column]]:
@@ -157,10 +210,6 @@ class Table:
             return found[0]
         if found:
             raise DataError(f"{self.origin} has {len(found)} columns named {name!r}. Rename all but one.")
-        names = [column.name for column in self.columns]
-        message = f"{self.origin} has no column {name!r}. Its columns are {listing(map(repr, names), 20)}."
-        if np.isfinite([_number(known) for known in names]).mean() >= 0.5:
-            message += " Its first row must name the columns."
-        elif close := get_close_matches(name, names, 1, 0.75):
-            message += f" Did you mean {close[0]!r}?"
-        raise DataError(message)
+        close = get_close_matches(name, [column.name for column in self.columns], 1, 0.75)
+        guess = f" Did you mean {close[0]!r}?" if close else ""
+        raise DataError(f"{self.origin} has no column {name!r}. {self.contents()}{guess}")

@@ -2,19 +2,20 @@ import numpy as np
 import pytest
 
 from symderive.training.tables.labels import match_labels, merge_spellings
-from symderive.training.tables.table import Column, Text
+from symderive.training.tables.table import Table, Text
 
 
 def merged(counts):
     cells = [spelling for spelling, count in counts.items() for _ in range(count)]
-    text, notes = merge_spellings(Column.of("label", cells), np.arange(len(cells)))
+    table = Table.of({"label": cells})
+    text, notes = merge_spellings(table, table.columns[0], np.arange(len(cells)))
     return dict(zip(text.spellings, np.bincount(text.codes).tolist(), strict=True)), " ".join(notes)
 
 
 def test_a_rare_variant_is_merged_with_a_note():
     labels, notes = merged({"Red Oak": 20, "red oak": 2, "Red  Oak ": 1, "Ash": 9})
     assert labels == {"Ash": 9, "Red Oak": 23}
-    assert "'red oak' as 'Red Oak'" in notes
+    assert "'red oak' in row 20 as 'Red Oak'" in notes
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from symderive.errors import DataError
-from symderive.training.tables.reading import read_table
+from symderive.training.tables.reading import Reading, read_table
+from symderive.training.tables.selection import empty_rows
 
 CLEAN = "kind,length,mass\noak,1.5,3750\nash,-2.25,950\nelm,0.125,12000\n"
 HEADER, *ROWS = CLEAN.splitlines()
@@ -13,7 +14,7 @@ DECIMAL_COMMAS = CLEAN.replace(",", ";").replace(".", ",")
 def read(tmp_path):
     def read(content, name="table.csv", **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
+        return read_table(tmp_path / name, Reading(**options))
 
     return read
 
@@ -56,9 +57,10 @@ def test_a_table_reads_the_same_however_it_was_saved(read, way):
     table = read(SAVED_WAYS[way])
     kind, length, mass = table.find(["kind", "length", "mass"])
     assert len(table.columns) == 3
-    assert [kind.text()[row].strip() for row in range(len(table))] == ["oak", "ash", "elm"]
-    assert length.numbers.tolist() == [1.5, -2.25, 0.125]
-    assert mass.numbers.tolist() == [3750, 950, 12000]
+    rows = np.flatnonzero(~empty_rows(table))
+    assert [kind.text()[row].strip() for row in rows] == ["oak", "ash", "elm"]
+    assert length.numbers[rows].tolist() == [1.5, -2.25, 0.125]
+    assert mass.numbers[rows].tolist() == [3750, 950, 12000]
 
 
 @pytest.mark.parametrize(
@@ -71,8 +73,8 @@ def test_a_table_reads_the_same_however_it_was_saved(read, way):
         ("Title\n\n" + CLEAN + "\nfir,1,2,3\n" + ROWS[0], "line 8 has 4 cells"),
         (CLEAN.replace("oak", '"o\nak"') + "fir,1\n" + ROWS[0], "line 6 has 2 cells"),
         (CLEAN + '"fir,1,2\n' + ROWS[0], "line 5: a quote is not closed"),
-        (CLEAN.replace("oak", "chêne").encode("cp1252"), "--encoding"),
-        (CLEAN.encode("utf-16"), "--encoding"),
+        (CLEAN.replace("oak", "chêne").encode("cp1252"), "encoding="),
+        (CLEAN.encode("utf-16-le"), "encoding="),
     ],
 )
 def test_what_cannot_be_read_is_refused_by_its_cause(read, content, words):
@@ -87,7 +89,7 @@ def test_a_named_encoding_is_used(read, encoding):
 
 
 def test_an_unknown_encoding_or_file_is_named(read, tmp_path):
-    with pytest.raises(DataError, match="klingon is not a known"):
+    with pytest.raises(DataError, match="klingon' is not a known"):
         read(CLEAN, encoding="klingon")
     with pytest.raises(DataError, match=r"cannot read .*absent\.csv"):
         read_table(tmp_path / "absent.csv")
@@ -120,7 +122,7 @@ def test_a_table_may_have_one_column(read, content):
 
 
 def test_rows_know_their_lines(read):
-    assert read('Title\n\na,b,c\n1,2,3\n\n4,"five\nlines",6\n7,8,9\n').lines.tolist() == [4, 6, 8]
+    assert read('Title\n\na,b,c\n1,2,3\n\n4,"five\nlines",6\n7,8,9\n').lines.tolist() == [4, 5, 6, 8]
 
 
 def test_a_long_table_keeps_every_digit_and_its_late_surprises(read):

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+import symderive
 from symderive.errors import DataError
-from symderive.training.tables.selection import Request, select
+from symderive.training.matching import bind
+from symderive.training.tables.selection import Request
 from symderive.training.tables.table import Table
 
 ROWS = 24
@@ -11,11 +13,7 @@ COUNTER = list(range(ROWS))
 
 def chosen(request=None, **columns):
     table = Table.of({"x": [i % 5 for i in COUNTER], **columns, "y": [i % 3 for i in COUNTER]})
-    return select(table, request or Request(("y",)), labels=False)
-
-
-def names(columns):
-    return [column.name for column in columns]
+    return bind(symderive.load("linear"), table, request or Request(("y",)))
 
 
 @pytest.mark.parametrize(
@@ -36,60 +34,52 @@ def names(columns):
 )
 def test_what_only_names_a_row_is_left_out_with_a_note(name, values):
     selection = chosen(**{name: values})
-    assert names(selection.numbers + selection.categories) == ["x"]
+    assert list(selection.examples.columns) == ["x"]
     assert name in selection.notes[0]
-    assert len(selection.rows) == ROWS
+    assert selection.examples.rows == ROWS
 
 
 @pytest.mark.parametrize("name", ["year", "step", "humid", "price_index", "valid"])
 def test_a_counter_under_another_name_is_a_feature(name):
-    assert names(chosen(**{name: COUNTER}).numbers) == ["x", name]
+    assert list(chosen(**{name: COUNTER}).binding.numbers) == ["x", name]
 
 
 def test_a_datetime_is_seconds_since_1970():
     selection = chosen(when=np.arange(ROWS).astype("datetime64[D]"))
-    assert selection.numbers[1].numbers.tolist() == [86_400 * i for i in COUNTER]
+    assert selection.examples.columns["when"].tolist() == [86_400 * i for i in COUNTER]
 
 
 def test_an_id_that_repeats_or_is_asked_for_is_a_feature():
-    assert names(chosen(store_id=[i % 4 for i in COUNTER]).numbers) == ["x", "store_id"]
-    assert names(chosen(Request(("y",), features=("ID", "x")), id=COUNTER).numbers) == ["id", "x"]
+    assert list(chosen(store_id=[i % 4 for i in COUNTER]).binding.numbers) == ["x", "store_id"]
+    assert list(chosen(Request(("y",), features=("ID", "x")), id=COUNTER).binding.numbers) == ["id", "x"]
 
 
 def test_text_and_named_codes_are_categories():
     request = Request(("y",), categories=("zone",))
-    selection = chosen(request, term=["36 months", "60 months"] * 12, zone=["1", "2", "3+"] * 8)
-    assert names(selection.categories) == ["term", "zone"]
+    selection = chosen(request, term=["Lot 36", "Lot 60"] * 12, zone=["1", "2", "3+"] * 8)
+    assert [one.name for one in selection.binding.categories] == ["term", "zone"]
 
 
 @pytest.mark.parametrize(
     ("cells", "shown"),
     [
         ([*map(str, COUNTER[:-1]), "23mm"], "'23mm' in row 23"),
-        ([f"{i}.5 kg" for i in COUNTER], "'0.5 kg' in row 0"),
-        ([f"${i},000" for i in COUNTER], r"'\$0,000' in row 0"),
-        (["1,250", "2,500"] * 12, "--decimal"),
+        ([f"{i}.5 {'kg' if i else 'lb'}" for i in COUNTER], "'0.5 lb' in row 0, which is not a number in kg"),
+        ([f"{i}.5 {['g', 'kg', 'lb'][i % 3]}" for i in COUNTER], "'0.5 g' in row 0"),
+        ([f"${i + 1},000" for i in COUNTER], "two readings"),
+        (["1,250", "2,500"] * 12, "decimal="),
     ],
 )
 def test_numbers_that_cannot_be_read_never_become_categories(cells, shown):
     with pytest.raises(DataError, match=f"'size' .*{shown}"):
         chosen(size=cells)
-    assert names(chosen(Request(("y",), drop=("size",)), size=cells).numbers) == ["x"]
+    assert list(chosen(Request(("y",), drop=("size",)), size=cells).binding.numbers) == ["x"]
 
 
 def test_only_rows_that_miss_a_used_value_are_dropped():
     gaps = {"a": ["NA", *COUNTER[1:]], "b": ["u", "", *["u", "None"] * 11], "c": [*COUNTER[:-1], ""]}
     selection = chosen(Request(("y",), drop=("c",)), **gaps)
-    assert (selection.rows.tolist(), selection.dropped) == (COUNTER[2:], 2)
-
-
-def test_a_row_of_totals_is_left_out_but_a_label_named_total_is_not():
-    def rows(last):
-        table = Table.of({"kind": ["a", "b", "a", "Total"], "y": [1, 2, 4, last]})
-        return select(table, Request(("y",)), labels=False).rows.tolist()
-
-    assert rows(7) == [0, 1, 2]
-    assert rows(8) == [0, 1, 2, 3]
+    assert (selection.examples.columns["a"].tolist(), selection.dropped) == (COUNTER[2:], 2)
 
 
 def test_the_target_is_never_a_feature():
