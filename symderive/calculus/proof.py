@@ -9,45 +9,122 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
+from itertools import islice
 
 import sympy
-from sympy import Add, Expr, Mul, S, exp, log
+from sympy import Add, Expr, Integer, Mul, S, exp, log
 
-from symderive.algebra.brackets import Delta
+from symderive.algebra.brackets import Bracket, Delta
 from symderive.algebra.facts import Facts
-from symderive.algebra.functions import Comparison, Greater
-from symderive.algebra.leaves import free, rename
+from symderive.algebra.functions import Comparison, Greater, StopGradient
+from symderive.algebra.graph import Graph, recurrences
+from symderive.algebra.leaves import Entry, Leaf, free, rename
+from symderive.algebra.matrices import MATRIX_RULES, by_matrix_rules, cancelling
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, content, expand, is_natural, powers, product
 from symderive.algebra.operators import spell_out
+from symderive.algebra.partials import Partial
+from symderive.algebra.shifts import standard_indices
 from symderive.algebra.signs import Signs
-from symderive.algebra.subscripts import Index, fresh
+from symderive.algebra.subscripts import Affine, Index, fresh
 from symderive.algebra.sums import Sum
-from symderive.algebra.trees import length, mentions, rewrite, substitute, with_parts
+from symderive.algebra.trees import entry_of, holds, length, mentions, rewrite, walk, with_entries, with_parts
 
 MAX_TERMS = 400
 MAX_WORK = 40_000
 MAX_LENGTH = 1500
 MAX_FACTORED = 40  # the longest sum that is factored under a logarithm
-MAX_UNFOLDINGS = 8
+MAX_UNFOLDINGS = 10
+MAX_PASSES = 5  # of multiplying out and applying facts, each of which can leave more for the other
+MAX_CASES, MAX_CASE_LENGTH = 3, 300  # how many switches are tried at once, and in how long an expression
 
 
 def proves(left: Expr, right: Expr, facts: Facts) -> bool:
     """Whether left = right is proved. False means only that no proof was found."""
-    for _ in range(MAX_UNFOLDINGS):
-        gap = left - right
+    for sides in islice(_unfoldings(left, right, facts.graph), MAX_UNFOLDINGS):
+        gap = sides[0] - sides[1]
         if length(gap) > MAX_LENGTH:
             return False
-        if any(_vanishes(form, facts) for form in dict.fromkeys([gap, spell_out(gap)])):
+        if gap == 0 or _is_zero(gap, facts):
             return True
-        defined = [quantity for quantity in mentions(gap) if quantity in facts.graph]
-        if not defined:
-            return False
+    return False
+
+
+def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
+    """The two sides, with one more definition written in each time."""
+    yield left, right
+    for own, other in ((left, right), (right, left)):
+        # A line of a recurrence names its own quantity at another step, which must stay a name on both sides.
+        if isinstance(own, Entry) and own.quantity in graph and own.quantity in mentions(other):
+            yield entry_of(graph[own.quantity], own), other
+    order = {quantity: place for place, quantity in enumerate(graph)}
+    cyclic = cache(lambda: {line for loop in recurrences(graph) for line in loop.lines})
+
+    def opens(entry: Entry) -> bool:
+        at_other_step = entry.at and isinstance(entry.at[0], Affine) and entry.quantity in cyclic()
+        return entry.quantity in order and not at_other_step
+
+    def opened(entry: Entry) -> Expr:
+        return entry_of(graph[entry.quantity], entry) if opens(entry) else entry
+
+    while defined := {part.quantity for part in walk(left - right) if isinstance(part, Entry) and opens(part)}:
         # A gradient that both sides use is better left as a name.
         shared = {quantity for quantity in mentions(left) & mentions(right) if quantity.role == "adjoint"}
-        last = max(set(defined) - shared or defined, key=list(facts.graph).index)
-        left, right = (substitute(side, {last: facts.graph[last]}) for side in (left, right))
-    return False
+        last = max(defined - shared or defined, key=order.__getitem__)
+        before = left, right
+        left, right = (with_entries(side, [last], opened) for side in before)
+        if (left, right) == before:  # it stands only under a derivative that is not worked out
+            del order[last]
+        else:
+            yield left, right
+
+
+def _is_zero(gap: Expr, facts: Facts) -> bool:
+    if holds(gap, StopGradient) and not holds(gap, Partial):  # nothing is left to hold it against
+        gap = rewrite(gap, lambda part: part.args[0] if isinstance(part, StopGradient) else part)
+    if _vanishes(gap, facts):
+        return True
+    spelled = spell_out(by_matrix_rules(gap))
+    return (spelled != gap and _vanishes(spelled, facts)) or _in_each_case(spelled, facts, MAX_CASES)
+
+
+def _in_each_case(gap: Expr, facts: Facts, depth: int) -> bool:
+    """Whether `gap` vanishes for each value of something that has only two: a comparison, a label or a bracket.
+
+    Multiplying out settles those that are factors. This is for one in a denominator, an exponent or a function.
+    """
+    inner = (part for whole in walk(gap) if _is_opaque(whole) for part in walk(whole))
+    switch = next((part for part in inner if _values(part) and all(i.label >= 0 for i in free(part))), None)
+    if switch is None or not depth or length(gap) > MAX_CASE_LENGTH:
+        return False
+    for value in _values(switch):
+        case = _given(gap, switch, Integer(value))
+        if case.has(S.NaN, S.ComplexInfinity) or not (_vanishes(case, facts) or _in_each_case(case, facts, depth - 1)):
+            return False
+    return True
+
+
+def _is_opaque(expr: Expr) -> bool:
+    """Whether multiplying out leaves the inside of an expression as it is."""
+    return not (expr.is_Add or expr.is_Mul or isinstance(expr, Leaf) or (expr.is_Pow and is_natural(expr.exp)))
+
+
+def _values(expr: Expr) -> tuple[int, ...]:
+    if isinstance(expr, Entry):
+        return expr.quantity.domain.values if expr.plain and expr.quantity.domain else ()
+    return (0, 1) if isinstance(expr, Greater | Bracket) else ()
+
+
+def _given(expr: Expr, switch: Expr, value: Expr) -> Expr:
+    known = {switch: value}
+    if isinstance(switch, Greater) and value:
+        known[Greater(-switch.args[0], -switch.args[1])] = S.Zero
+
+    def put(part: Expr) -> Expr:
+        return known[part] if part in known else with_parts(part, put, free(switch))
+
+    return put(expr)
 
 
 def _vanishes(expr: Expr, facts: Facts) -> bool:
@@ -76,11 +153,13 @@ def _summands(expr: Expr) -> Iterator[Expr]:
 
 
 def _settled(expr: Expr, facts: Facts) -> Expr:
-    for _ in range(3):
+    matrix_rules = (*MATRIX_RULES, cancelling(facts.apply))
+    for _ in range(MAX_PASSES):
         if _is_too_much(expr):
             break
         expanded = expand(expr)
-        expr = rewrite(facts.apply(expanded), _zero_or_one)
+        expr = rewrite(facts.apply(by_matrix_rules(expanded, matrix_rules)), _zero_or_one)
+        expr = rewrite(expr, standard_indices)
         if expr == expanded:
             break
     return expr
@@ -112,6 +191,10 @@ def _standard(expr: Expr) -> Expr:
         return Mul(*map(exp, Add.make_args(expr.args[0])))
     if isinstance(expr, log):
         return _split_logarithm(expr)
+    if isinstance(expr, Greater) and Signs({}).positive(expr.args[0] - expr.args[1]):
+        return S.One
+    if isinstance(expr, Greater) and Signs({}).nonnegative(expr.args[1] - expr.args[0]):
+        return S.Zero
     if isinstance(expr, Greater) and expr.args[0].is_Add and expr.args[1] == 0:
         return Greater(expr.args[0] / abs(content(expr.args[0])[0]), 0)
     return expr

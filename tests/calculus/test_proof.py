@@ -17,6 +17,9 @@ MODEL = symderive.parse("""
     v: Param[K]
     s: Param
     A: Param[K, K]
+    B: Param[K, K]
+    X: Param[N, K]
+    Z: Param[N, K]
     p = softmax(z)
     S = A @ A.T
     c = z - mean(z)
@@ -41,6 +44,29 @@ def read(text):
         ("sum(c)", "0"),
         ("y * y + t**3", "y + t"),
         ("relu(s) + relu(-s)", "abs(s)"),
+        ("inv(A @ B)", "inv(B) @ inv(A)"),
+        ("inv(A @ B.T @ A)", "inv(A) @ inv(B).T @ inv(A)"),
+        ("inv(S)", "inv(A).T @ inv(A)"),
+        ("inv(X.T @ Z @ A)", "inv(A) @ inv(X.T @ Z)"),
+        ("inv(A.T)", "inv(A).T"),
+        ("inv(inv(A).T)", "A.T"),
+        ("inv(2 * s * A)", "inv(A) / (2 * s)"),
+        ("inv(diag(z))", "diag(1 / z)"),
+        ("inv(diag(z) @ A)", "inv(A) @ diag(1 / z)"),
+        ("inv(A) @ A @ z", "z"),
+        ("A @ B @ inv(B) @ inv(A)", "eye(K)"),
+        ("trace(inv(A) @ B @ A)", "trace(B)"),
+        ("inv(X.T @ X) @ X.T @ X @ z", "z"),
+        ("inv(X.T @ X + s * eye(K)) @ (X.T @ X @ z + s * z)", "z"),
+        ("inv(A + B) @ A", "eye(K) - inv(A + B) @ B"),
+        ("inv(A + A.T).T @ (A + A.T)", "eye(K)"),
+        ("inv(X.T @ X)", "inv(X.T @ X).T"),
+        ("logdet(S)", "2 * logdet(A)"),
+        ("logdet(inv(A) @ B.T)", "logdet(B) - logdet(A)"),
+        ("logdet(3 * A)", "K * log(3) + logdet(A)"),
+        ("logdet(diag(exp(z)))", "sum(z)"),
+        ("1 / maximum(s, 2)", "where(s > 2, 1 / s, 1 / 2)"),
+        ("sigmoid(s)**t * (1 - sigmoid(s))**(1 - t)", "sigmoid((2 * t - 1) * s)"),
         ("sqrt(s**2 + 1)**3", "(s**2 + 1) * sqrt(s**2 + 1)"),
     ],
 )
@@ -56,6 +82,14 @@ def test_true_equations_are_proved(left, right):
         ("sum(z * v)", "sum(z) * sum(v)"),
         ("A @ v", "A.T @ v"),
         ("A @ S", "S @ A"),
+        ("inv(A @ B)", "inv(A) @ inv(B)"),
+        ("inv(A + B)", "inv(A) + inv(B)"),
+        ("inv(A * B)", "inv(A) * inv(B)"),
+        ("inv(A).T @ A", "eye(K)"),
+        ("inv(A) * A", "eye(K)"),
+        ("inv(diag(z) @ A)", "diag(1 / z) @ inv(A)"),
+        ("inv(A) @ diag(z) @ A", "diag(z)"),
+        ("logdet(3 * A)", "log(3) + logdet(A)"),
         ("q * q", "q"),
         ("sum(softmax(A), axis=0)", "ones(K)"),
         ("trace(softmax(A))", "1"),
