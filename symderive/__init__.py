@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from symderive.checking.backward.check import check_backward as check_backward
     from symderive.checking.blackbox import assert_gradient as assert_gradient
     from symderive.checking.blackbox import check_gradient as check_gradient
     from symderive.checking.verification import verify as verify
@@ -22,6 +23,7 @@ _HOMES = {
     "Fit": "training.fit",
     "SymderiveError": "errors",
     "assert_gradient": "checking.blackbox",
+    "check_backward": "checking.backward.check",
     "check_gradient": "checking.blackbox",
     "compile": "codegen.kernel",
     "derive": "derivation",

@@ -161,7 +161,7 @@ class Problem:
             hint = " It may be transposed." if array.shape == p.given.shape[::-1] else ""
             shapes = f"shape {array.shape}, but {p.name} has shape {p.given.shape}"
             return f"The gradient has {shapes}{self._line('grad')}.{hint}"
-        if spot := _first_nonfinite(p.name, array):
+        if spot := first_nonfinite(p.name, array):
             return f"The gradient is {spot}{self._line('grad', usercode.nonfinite_line)}."
         return None
 
@@ -174,7 +174,7 @@ def _parameters(params: Mapping[Any, Any]) -> list[Parameter]:
             raise UserCodeError(f"the names of parameters must be strings, but one is {name!r}")
         if array is None:
             raise UserCodeError(f"parameter {name} must be real numbers in one array, but is {_kind(value)}")
-        if spot := _first_nonfinite(name, array):
+        if spot := first_nonfinite(name, array):
             raise UserCodeError(f"the parameters must be finite, but there is {spot}")
         parameters.append(Parameter(name, array, start, np.isscalar(value)))
         start += array.size
@@ -197,7 +197,7 @@ def _real_array(value: Any) -> NDArray[Any] | None:
     return array if array.dtype.kind in "fiu" else None
 
 
-def _first_nonfinite(name: str, array: NDArray[Any]) -> str | None:
+def first_nonfinite(name: str, array: NDArray[Any]) -> str | None:
     if np.isfinite(array).all():
         return None
     index = tuple(map(int, np.argwhere(~np.isfinite(array))[0]))

@@ -1,0 +1,1 @@
+"""Checking a backward pass that a person wrote for PyTorch or JAX."""
