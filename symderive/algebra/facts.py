@@ -10,6 +10,7 @@ from symderive.algebra.brackets import Bracket, Delta
 from symderive.algebra.functions import Where
 from symderive.algebra.graph import Graph
 from symderive.algebra.leaves import Entry, Infinity, free, leaves, rename
+from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, expand, is_natural, is_simple
 from symderive.algebra.operators import Inverse, Softmax
 from symderive.algebra.program import Program
@@ -115,12 +116,7 @@ class Facts:
 
     def _in_range(self, expr: Expr) -> Expr:
         """A bracket that the formulas of the sizes decide."""
-        if isinstance(expr, Bracket) and self.sizes:
-            if all(is_never_negative(margin, self.sizes) for margin in expr.margins):
-                return S.One
-            if any(is_never_negative(margin * -1 - 1, self.sizes) for margin in expr.margins):
-                return S.Zero
-        return expr
+        return _decided(expr, tuple(self.sizes.items())) if isinstance(expr, Bracket) and self.sizes else expr
 
     def _masked(self, expr: Expr) -> Expr:
         """[j ≤ i] p_ij = p_ij, where p is 0 outside that mask already."""
@@ -146,6 +142,13 @@ class Facts:
             combine = frozenset.union if expr.is_Mul else frozenset.intersection
             return combine(*map(self._support, expr.args))
         return frozenset([expr] if isinstance(expr, Bracket) else [])
+
+
+@memoised
+def _decided(bracket: Bracket, sizes: tuple[tuple[str, Expr], ...]) -> Expr:
+    if all(is_never_negative(margin, dict(sizes)) for margin in bracket.margins):
+        return S.One
+    return S.Zero if any(is_never_negative(margin * -1 - 1, dict(sizes)) for margin in bracket.margins) else bracket
 
 
 def class_index(expr: Expr) -> Index | None:

@@ -10,7 +10,7 @@ from sympy import Add, Expr, Mul, S
 from symderive.algebra.brackets import Bracket
 from symderive.algebra.leaves import Entry, Size, fingerprint, free
 from symderive.algebra.memory import memoised
-from symderive.algebra.subscripts import Index
+from symderive.algebra.subscripts import Index, Subscript
 from symderive.algebra.sums import Sum, split, total
 from symderive.algebra.trees import length, mentions, rewrite
 
@@ -117,18 +117,18 @@ def _expand_sum(operator: Sum, keep: Callable[[Expr], bool]) -> Expr:
     return Add(*(outer * nested(*_with_inner_sums(inner, [index])) for outer, inner in terms))
 
 
-def flattened(operator: Sum) -> tuple[Expr, list[Index]]:
+def flattened(operator: Sum, avoid: Collection[Subscript] = ()) -> tuple[Expr, list[Index]]:
     """A nest of sums as one product, and the indices over which that is summed."""
-    body, bound = operator.opened()
-    return _with_inner_sums(body, list(bound))
+    body, bound = operator.opened(avoid)
+    return _with_inner_sums(body, list(bound), avoid)
 
 
-def _with_inner_sums(body: Expr, indices: list[Index]) -> tuple[Expr, list[Index]]:
+def _with_inner_sums(body: Expr, indices: list[Index], avoid: Collection[Subscript] = ()) -> tuple[Expr, list[Index]]:
     while len(indices) < MAX_NESTED:
         inner = [base for base, power in powers(body)[1].items() if isinstance(base, Sum) and is_natural(power)]
         if not inner:
             break
-        opened, bound = inner[0].opened([*free(body), *indices])
+        opened, bound = inner[0].opened([*free(body), *indices, *avoid])
         body, indices = body / inner[0] * opened, [*indices, *bound]
     return tidy(body) if len(indices) > 1 else body, indices
 

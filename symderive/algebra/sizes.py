@@ -48,7 +48,7 @@ def _without_floors(formula: Expr, down: bool) -> Expr | None:
         times, denominator = formula.coeff(floor), sympy.together(floor.args[0]).as_numer_denom()[1]
         if not (times.is_Number and times and denominator.is_Integer):
             return None
-        formula = formula.xreplace({floor: floor.args[0] - (1 - 1 / denominator) * (down == bool(times > 0))})
+        formula = formula.xreplace({floor: floor.args[0] - (1 - 1 / denominator) * int(down == bool(times > 0))})
     return None if formula.has(sympy.floor) else formula
 
 

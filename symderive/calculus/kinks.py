@@ -6,6 +6,7 @@ from symderive.algebra.functions import Abs
 from symderive.algebra.trees import holds
 from symderive.calculus.recognise import recognise
 from symderive.syntax.model import Model
+from symderive.syntax.tree import Along, Call, Over
 
 _TIE = "Where the arguments of {} tie, the subgradient is the slope of the first, or 0 if either is a number."
 RULES = {
@@ -22,6 +23,7 @@ RULES = {
 
 def kinks(model: Model) -> list[str]:
     """A sentence for each kinked function that the model uses."""
-    used = {op for definition in model.definitions.values() for op in definition.formula.operations}
+    parts = (part for definition in model.definitions.values() for part in definition.formula.walk())
+    used = {part.function for part in parts if isinstance(part, Call | Along | Over)}
     used |= {"abs" for expr in model.graph.values() if holds(recognise(expr), Abs)}  # as in sqrt(u**2)
     return [rule for op, rule in RULES.items() if op in used]

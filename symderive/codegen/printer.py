@@ -19,9 +19,9 @@ from symderive.algebra.subscripts import EXAMPLES, Index, Subscript
 from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import walk
 from symderive.calculus.batch import in_memory_order
-from symderive.syntax import formula as build
-from symderive.syntax.formula import ATOM, PRECEDENCE, Formula
-from symderive.syntax.reading import Reading
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import ATOM, PRECEDENCE, Formula
+from symderive.syntax.old.reading import Reading
 
 LONG_LINE = 90
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from symderive.codegen.program import GLOBALS, Program
 from symderive.syntax.model import Model
-from symderive.syntax.parser import printable
+from symderive.syntax.source import printable
 
 WIDTH = 100
 

@@ -10,8 +10,8 @@ from symderive.algebra.quantities import Quantity
 from symderive.render.boxes import EMPTY, Binds, Box, around, row
 from symderive.story.names import LETTERED, Notation, Spelled
 from symderive.story.records import relation, words
-from symderive.syntax import formula as build
-from symderive.syntax.formula import REDUCTIONS, Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import REDUCTIONS, Formula
 
 SIGNS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
 WORDED = {"maximum": "max", "minimum": "min", "logdet": "log det", "trace": "tr", "lgamma": "log Γ", "relu": "ReLU"}

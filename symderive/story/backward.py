@@ -21,8 +21,8 @@ from symderive.calculus.old.chain import derivative, outside_axes
 from symderive.calculus.old.sweep import Gradient
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, listed, prose, relation
-from symderive.syntax import formula as build
-from symderive.syntax.matrix import matrix_form
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.matrix import matrix_form
 
 BRIEF = 4  # the longest gradient that is written in for the reader's sake
 MAX_LOCAL = 45  # the longest local derivative that gets a line

@@ -21,8 +21,8 @@ from symderive.calculus.proof import proves_positive
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
 
 
 class Batch:

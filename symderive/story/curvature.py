@@ -20,8 +20,8 @@ from symderive.calculus.proof import proves, proves_positive
 from symderive.errors import ModelError
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
 
 
 def curvature(work: Work) -> Section:

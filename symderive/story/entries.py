@@ -19,9 +19,9 @@ from symderive.errors import DerivationError, ModelError
 from symderive.story.backward import final
 from symderive.story.page import Page, Work
 from symderive.story.records import Check, Prose, Section, Step, listed, prose, relation
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
 from symderive.syntax.model import Model
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
 
 MAX_SIZE = 100
 MAX_SYMBOLS = 30_000

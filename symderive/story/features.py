@@ -17,8 +17,8 @@ from symderive.errors import ModelError
 from symderive.story.backward import final
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Section, prose, relation, words
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
 
 LISTED = 4  # the highest degree whose powers are all written
 

@@ -8,9 +8,10 @@ from dataclasses import replace
 from symderive.story import backward, statement
 from symderive.story.page import Work
 from symderive.story.records import Check, Document, Prose, Section, Step, prose
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
 from symderive.syntax.model import Model
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.expressions import old_formula
+from symderive.syntax.old.formula import Formula
 
 
 def overview(models: Sequence[Model], network: Model) -> Document:
@@ -50,11 +51,11 @@ def _row(work: Work, error: Step) -> tuple[Prose, ...]:
     model, score = work.model, work.structure.required_score("an overview")
     page = work.page("", ())
     loss = model.definitions[model.loss]
-    activation = model.definitions[model.prediction].formula if model.prediction else build.name(score)
-    written = page.show(loss.expr).formula if score.shape else loss.formula
+    activation = old_formula(model, model.prediction) if model.prediction else build.name(score)
+    written = page.show(loss.expr).formula if score.shape else old_formula(model, model.loss)
     return (
         (model.title.split()[0],),
-        (model.definitions[score].formula,),
+        (old_formula(model, score),),
         (activation,),
         (written,),
         (error.formula.args[-1],),

@@ -17,19 +17,20 @@ from symderive.algebra.rules import Fact
 from symderive.algebra.subscripts import Index, Subscript
 from symderive.algebra.sums import total
 from symderive.algebra.trees import length, mentions
-from symderive.calculus.judge import Judge, Numeric
+from symderive.calculus.judge import Judge
 from symderive.calculus.old.sweep import Sweep
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.structure import Structure
+from symderive.calculus.verdicts import Numeric
 from symderive.errors import DerivationError
 from symderive.story.names import Notation, spelled
 from symderive.story.records import Check, Prose, Section, Step, relation
-from symderive.syntax import formula as build
-from symderive.syntax.entrywise import EntryReading, Letters
-from symderive.syntax.formula import Formula
-from symderive.syntax.lowering import ARITHMETIC, lower
-from symderive.syntax.matrix import matrix_form
 from symderive.syntax.model import Model
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.entrywise import EntryReading, Letters
+from symderive.syntax.old.formula import Formula
+from symderive.syntax.old.lowering import ARITHMETIC, lower
+from symderive.syntax.old.matrix import matrix_form
 
 RESTATED = 40  # the longest loss that a section restates
 LAST = 5000  # the place of a symbol that is not the model's own

@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from symderive.story.names import Notation
-from symderive.syntax.formula import Formula
+from symderive.syntax.old.formula import Formula
 
 Check = Literal["definition", "proved", "numeric"]
 Prose = tuple[str | Formula, ...]  # plain text, with formulas in line

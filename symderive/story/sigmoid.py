@@ -15,8 +15,9 @@ from symderive.calculus.old.chain import partial as slope_of
 from symderive.calculus.proof import proves, proves_positive
 from symderive.story.page import Page, Shown, Work, call, partial
 from symderive.story.records import Section, prose, relation, words
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.expressions import old_formula
+from symderive.syntax.old.formula import Formula
 
 
 def sections(work: Work) -> Iterator[Section]:
@@ -68,7 +69,7 @@ def _sigmoid(work: Work, output: Quantity | None) -> Section:
         page.equate(prose("The log-odds are the score."), show(odds), show(z))
         even = relation(argument, "=", build.number(0))
         if work.structure.linear:
-            even = relation(work.model.definitions[score].formula, "=", build.number(0))
+            even = relation(old_formula(work.model, score), "=", build.number(0))
         shape = "the hyperplane " * work.structure.linear
         reason = prose(f"The odds are even at a score of 0, so the boundary between the classes is {shape}{{}}.", even)
         page.equate(reason, show(Sigmoid(0)), show(S.Half))

@@ -18,8 +18,8 @@ from symderive.algebra.trees import holds, substitute, walk
 from symderive.calculus.old.chain import derivative, outside_axes
 from symderive.story.page import Page, Shown, Work, partial
 from symderive.story.records import Prose, Section, prose, relation
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,10 @@ from symderive.algebra.trees import length
 from symderive.calculus.kinks import kinks
 from symderive.story.page import Page, Shown, Work
 from symderive.story.records import Prose, Section, listed, prose, relation
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
 from symderive.syntax.model import Model
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.expressions import old_formula
+from symderive.syntax.old.formula import Formula
 
 
 def statement(work: Work) -> Section:
@@ -34,16 +35,16 @@ def statement(work: Work) -> Section:
 
 def _define(page: Page, work: Work, quantity: Quantity) -> None:
     definition = work.model.definitions[quantity]
-    whole = relation(build.name(quantity), "=", definition.formula)
+    whole = relation(build.name(quantity), "=", old_formula(work.model, quantity))
     entry = page.show(Entry(quantity)).formula
     spelled = page.show(_spelled(definition.expr)).formula
-    used = definition.formula.operations
+    used = old_formula(work.model, quantity).operations
     if quantity.shape:
         formula = Formula("beside", (whole, relation(entry, "=", spelled)))
     elif used & {"sum", "mean", "max", "logsumexp"}:
         formula = relation(entry, "=", spelled)
     elif "@" in used or _spelled(definition.expr) != definition.expr:
-        formula = relation(build.name(quantity), "=", definition.formula, "=", spelled)
+        formula = relation(build.name(quantity), "=", old_formula(work.model, quantity), "=", spelled)
     else:
         formula = whole
     page.define(prose(_role(work, quantity)), formula)

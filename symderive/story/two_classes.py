@@ -15,7 +15,7 @@ from symderive.calculus.recognise import recognise
 from symderive.story.page import Page, Shown, partial
 from symderive.story.records import Section, prose
 from symderive.story.softmax import Use
-from symderive.syntax import formula as build
+from symderive.syntax.old import formula as build
 
 
 class _Pair:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from symderive.algebra.quantities import DOMAINS, Domain, Shape
-from symderive.syntax.expressions import refuse
+from symderive.syntax.source import refuse
 
 PROPERTIES = {"symmetric": "symmetric", "positive_definite": "positive definite", "increasing": "increasing"}
 FORMS = (

@@ -1,91 +1,223 @@
-"""Reading an expression as it stands, with letters for its indices: Σᵢ Wₖᵢ xᵢ."""
+"""The index view: an expression as it stands, with letters for its indices. Every expression has one."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from itertools import chain, count
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
-from symderive.algebra.brackets import Delta
-from symderive.algebra.leaves import Entry, Leaf, free
-from symderive.algebra.operators import ArgMax, Inverse, LogDet, LogSumExp, Max, Softmax, SumOfOthers
-from symderive.algebra.subscripts import Index, Subscript
+from sympy import Expr, Mul
+
+from symderive.algebra.brackets import Bracket, Delta, Inside
+from symderive.algebra.facts import class_index
+from symderive.algebra.functions import Comparison
+from symderive.algebra.leaves import Entry, Leaf, Position, Size
+from symderive.algebra.normal import flattened
+from symderive.algebra.partials import Partial
+from symderive.algebra.subscripts import Affine, Index, Subscript, indices_in
 from symderive.algebra.sums import Operator, Sum
-from symderive.syntax.formula import Formula
-from symderive.syntax.matrix import matrix_form
-from symderive.syntax.reading import Reading
-
-ALPHABET = "ijlmprsuvk"  # each has a subscript form in Unicode
-
-
-class Letters:
-    """Gives each size its own letters, the same ones throughout a derivation."""
-
-    def __init__(self, sizes: Iterable[str], taken: Collection[str]) -> None:
-        self._taken = set(taken)
-        self._own: dict[str, list[str]] = {}
-        sizes = list(sizes)
-        for size in sizes:
-            if (initial := size[0].lower()) in ALPHABET + "hnt" and initial not in self._taken:
-                self._own[size] = [initial]
-                self._taken.add(initial)
-        for size in sizes:
-            self.next(size, ())
-
-    def claim(self, wishes: Iterable[str]) -> list[str]:
-        """Those of the names that are no index's letter. The first of them will never become one."""
-        left = [name for name in wishes if not any(name in own for own in self._own.values())]
-        self._taken.update(left[:1])
-        return left
-
-    def next(self, size: str, in_use: Collection[str]) -> str:
-        """The size's first letter that is not in use."""
-        own = self._own.setdefault(size, [])
-        if all(letter in in_use for letter in own):
-            spare = chain(ALPHABET, (letter + "′" * n for n in count(1) for letter in ALPHABET))
-            own.append(next(letter for letter in spare if letter not in self._taken and letter not in in_use))
-            self._taken.add(own[-1])
-        return next(letter for letter in own if letter not in in_use)
+from symderive.algebra.trees import walk
+from symderive.syntax import tree
+from symderive.syntax.arithmetic import Arithmetic, indicator
+from symderive.syntax.letters import Letters
+from symderive.syntax.tree import Along, Binary, Compare, Formula, Label, Letter, Logic, Name, Pick, Range
+from symderive.syntax.vocabulary import ALONG
 
 
-class EntryReading(Reading):
-    """Reads index notation. Besides the language's own operations, its formulas use these:
+class NoFormError(Exception):
+    """An expression cannot be written on whole arrays."""
 
-    op        value                               args
-    "entry"   (Quantity, subscripts)
-    "delta"   subscripts
-    "at"      subscripts                          an array
-    "over"    (function, what is written below)   the body
-    """
 
-    def __init__(self, letters: Letters, named: Mapping[Index, str] | None = None) -> None:
-        self.letters, self.named = letters, dict(named or {})
+class Mean(Operator):
+    """Only a view has this: to the algebra a mean is a sum over a size."""
 
-    def with_indices(self, *subscripts: Subscript) -> EntryReading:
-        """A reading that also has letters for these indices."""
+    __slots__ = ()
+    word = "mean"
+
+
+@dataclass(frozen=True)
+class IndexView(Arithmetic):
+    """`named` has the letter, or the label, that stands for each free index."""
+
+    letters: Letters
+    named: Mapping[Index, Formula] = field(default_factory=dict)
+
+    def with_indices(self, *subscripts: Subscript) -> Self:
+        """A view that also has letters for the indices in these."""
         named = dict(self.named)
-        for index in subscripts:
-            if isinstance(index, Index) and index not in named:
-                named[index] = self.letters.next(index.size, named.values())
-        return EntryReading(self.letters, named)
+        for index in indices_in(subscripts):
+            if index not in named:
+                named[index] = Letter(self.letters.next(index.size, [*map(str, named.values())]))
+        return replace(self, named=named)
 
-    def subscripts(self, at: Iterable[Subscript]) -> tuple[str, ...]:
-        return tuple(self.named[index] if isinstance(index, Index) else str(index + 1) for index in at)
+    @property
+    def in_use(self) -> list[Subscript]:
+        """What a bound index must not be mistaken for."""
+        return list(self.named)
+
+    def ranges(self, indices: Iterable[Index]) -> tuple[Range, ...]:
+        return tuple(Range(str(self.named[index]), index.size) for index in indices)
+
+    @property
+    def indices(self) -> dict[str, Subscript]:
+        """What `lower` needs to read this view's formulas back."""
+        return {letter.name: index for index, letter in self.named.items() if isinstance(letter, Letter)}
+
+    def subscript(self, subscript: Subscript) -> Formula:
+        """As on paper: 2i + m − 1, with whatever is added before whatever is taken away."""
+        form = Affine.of(subscript)
+        if not all(index in self.named for index in form.indices):
+            raise NoFormError
+        terms = sorted(form.terms, key=lambda term: (isinstance(term[0], str), self._rank(term[0])))
+        parts = [(n, self.named[p] if isinstance(p, Index) else tree.size(p)) for p, n in terms]
+        signed = [(n < 0, part if abs(n) == 1 else Binary("*", tree.number(abs(n)), part)) for n, part in parts]
+        signed.sort(key=lambda term: term[0])
+        if form.constant or not signed:
+            leads = form.constant > 0 and all(minus for minus, _ in signed)
+            signed.insert(0 if leads else len(signed), (form.constant < 0, tree.number(abs(form.constant))))
+        (minus, result), *rest = signed
+        result = tree.Negate(result) if minus else result
+        for minus, part in rest:
+            result = Binary("-" if minus else "+", result, part)
+        return result
+
+    def _rank(self, part: Index | str) -> tuple[int, str]:
+        return (self.letters.rank(part.size), str(self.named[part])) if isinstance(part, Index) else (0, part)
+
+    def fraction(self, above: Sequence[Expr], below: Sequence[Expr]) -> Formula:
+        """As on paper, where a sum over its sizes is a mean."""
+        for operator in (factor for factor in above if self.reads_as_mean(factor)):
+            body, bound = self._nest(operator)
+            sizes = [Size(index.size) for index in bound]
+            if len(set(sizes)) == len(sizes) and all(size.is_Symbol and size in below for size in sizes):
+                mean = Mean(body, bound)
+                rest = [factor for factor in below if factor not in sizes]
+                return self.fraction([mean if factor == operator else factor for factor in above], rest)
+        return super().fraction(above, below)
+
+    def reads_as_mean(self, factor: Expr) -> bool:
+        return type(factor) is Sum and len(self._nest(factor)[1]) > 1
+
+    def _nest(self, operator: Operator) -> tuple[Expr, tuple[Index, ...]]:
+        """An operator's body and indices, with those of any sums directly inside a sum, in the order of their axes."""
+        body, bound = operator.opened(self.in_use)
+        while type(operator) is type(body) is Sum and not self.with_indices(*bound).label_in(body):
+            body, more = body.opened([*self.in_use, *bound])
+            bound += more
+        product, indices = flattened(operator, self.in_use) if type(operator) is Sum else (body, bound)
+        if any(isinstance(factor, Delta) for factor in product.args):  # a scatter is one sum, with equations below it
+            body, bound = product, tuple(indices)
+        entries = sorted((part for part in walk(body) if isinstance(part, Entry)), key=lambda entry: -len(entry.at))
+        order = indices_in([*(subscript for entry in entries for subscript in entry.at), *bound])
+        return body, tuple(index for index in order if index in bound)
 
     def leaf(self, leaf: Leaf) -> Formula:
+        if isinstance(leaf, Position):
+            return self.subscript(leaf.index)
+        if isinstance(leaf, Bracket) or (isinstance(leaf, Entry) and leaf.quantity.is_token):
+            return indicator(self.condition(leaf))
         if isinstance(leaf, Entry):
-            at = [index for index, size in zip(leaf.at, leaf.quantity.shape, strict=True) if size != "1"]
-            return Formula("entry", value=(leaf.quantity, self.subscripts(at)))
-        if isinstance(leaf, Delta):
-            return Formula("delta", value=tuple(sorted(self.subscripts(leaf.at))))
+            return self.entry(leaf)
+        if isinstance(leaf, Partial):
+            return tree.Differentiate(self.read(leaf.body), self.read(leaf.by), leaf.direct)
         assert isinstance(leaf, Operator)
-        body, bound = leaf.opened(self.named)
-        if isinstance(leaf, Sum | Max | SumOfOthers):
-            inner = self.with_indices(*bound)
-            below = ",".join(inner.subscripts(bound)) + "".join(f"≠{i}" for i in self.subscripts(leaf.at))
-            return Formula("over", (inner.read(body),), value=("max" if isinstance(leaf, Max) else "sum", below))
-        others = tuple(sorted(free(body) - set(bound)))
-        if isinstance(leaf, LogSumExp) or len(others + bound) > 2:
-            return self.read(leaf.meaning())
-        function = {Softmax: "softmax", ArgMax: "argmax", Inverse: "inv", LogDet: "logdet"}[type(leaf)]
-        array = Formula(function, (matrix_form(body, others + bound),))
-        return Formula("at", (array,), value=self.subscripts(others + leaf.at)) if leaf.at else array
+        return self.looked_up(leaf) or self.operator(leaf)
+
+    def entry(self, entry: Entry) -> Formula:
+        return _picked(Name(entry.quantity), [*map(self.subscript, entry.at)])
+
+    def operator(self, operator: Operator) -> Formula:
+        if operator.word not in ALONG:
+            return self.read(operator.meaning())
+        if operator.takes is None:
+            return self.over(str(operator.word), *self._nest(operator))
+        body, bound = operator.opened(self.in_use)
+        whole = Along.usual(str(operator.word), self.array(body, bound))
+        return _picked(whole, [*map(self.subscript, operator.at)])
+
+    def array(self, body: Expr, axes: tuple[Index, ...]) -> Formula:
+        """The vector or matrix that a function is given."""
+        if isinstance(body, Entry) and body.plain and body.at[-len(axes) :] == axes and not body.quantity.is_token:
+            leading = body.at[: -len(axes)]
+            if set(axes).isdisjoint(leading):
+                return _picked(Name(body.quantity), [*map(self.subscript, leading)])
+        inner = self.with_indices(*axes)
+        return tree.Table(inner.read(body), inner.ranges(axes))
+
+    def over(self, function: str, body: Expr, bound: tuple[Index, ...]) -> Formula:
+        """A reduction with letters. The switches in a sum become its `if`."""
+        inner = self.with_indices(*bound)
+        switches = [f for f in Mul.make_args(body) if function == "sum" and self._selects(f) and f != body]
+        condition = inner.condition(Mul(*switches)) if switches else None
+        term = inner.read(Mul(*(factor for factor in Mul.make_args(body) if factor not in switches)))
+        return tree.Over(function, term, inner.ranges(bound), condition)
+
+    def _selects(self, factor: Expr) -> bool:
+        """Whether a factor only says which terms a sum has."""
+        if isinstance(factor, Entry):
+            return factor.quantity.is_token
+        other = 1 - factor
+        excluded = isinstance(other, Delta) or (class_index(other) and other.quantity in self.letters.labels)
+        return isinstance(factor, Bracket) or bool(excluded)
+
+    def label_in(self, operator: Operator) -> tuple[Entry, Expr] | None:
+        """For Σ_k y_k f_k that reads as f_y: the label's entry, and the rest."""
+        if type(operator) is not Sum:
+            return None
+        body, (index,) = operator.opened(self.in_use)
+        for label in (factor for factor in Mul.make_args(body) if class_index(factor) == index):
+            rest = body / label
+            uses = [part for part in walk(rest) if isinstance(part, Leaf) and index in part.free]
+            subscripts_only = all(isinstance(part, Entry | Operator) for part in uses)
+            if label.quantity in self.letters.labels and subscripts_only and label.free - {index} <= self.named.keys():
+                return label, rest
+        return None
+
+    def looked_up(self, operator: Operator) -> Formula | None:
+        if (found := self.label_in(operator)) is None:
+            return None
+        label, rest = found
+        index = label.at[-1]
+        assert isinstance(index, Index)
+        return replace(self, named={**self.named, index: self._label(label)}).read(rest)
+
+    def _label(self, entry: Entry) -> Formula:
+        return Label(_picked(Name(entry.quantity), [*map(self.subscript, entry.at[:-1])]))
+
+    def condition(self, expr: Expr, negated: bool = False) -> Formula:
+        equal: tree.Relation = "!=" if negated else "=="
+        if isinstance(expr, Delta):
+            return Compare(equal, *map(self.subscript, self._in_order(expr.at)))
+        if isinstance(expr, Entry) and expr.quantity in self.letters.labels and (expr.quantity.is_token or expr.plain):
+            return Compare(equal, self.subscript(expr.at[-1]), self._label(expr))
+        if expr.is_Add and not negated and isinstance(1 - expr, Delta | Entry):
+            return self.condition(1 - expr, negated=True)
+        if isinstance(expr, Comparison):
+            return Compare(expr.sign, *map(self.read, expr.args))  # type: ignore[arg-type]
+        if isinstance(expr, Inside):
+            place = self.subscript(expr.gap)
+            sides = Compare(">=", place, tree.number(0)), Compare("<", place, tree.size(expr.size))
+            return _all([side for side, m in zip(sides, expr.margins, strict=True) if not m.is_never_negative()])
+        if isinstance(expr, Bracket):
+            first, second = map(Affine.of, expr.at)
+            if second.indices and second.constant > 0:
+                return Compare("<", self.subscript(second - 1), self.subscript(first))
+            if second.indices or not first.indices:
+                return Compare("<=", self.subscript(second), self.subscript(first))
+            return Compare(">=", self.subscript(first), self.subscript(second))
+        if expr.is_Mul and not expr.args[0].is_Number:
+            return _all([*map(self.condition, expr.args)])
+        return Compare(equal, self.read(expr), tree.number(1))
+
+    def _in_order(self, sides: tuple[Subscript, Subscript]) -> list[Subscript]:
+        """The plainer side of an equation first, and of two letters the earlier one."""
+        return sorted(sides, key=lambda s: (not indices_in([s]), isinstance(s, Affine), str(self.subscript(s))))
+
+
+def _picked(array: Formula, subscripts: list[Formula]) -> Formula:
+    return Pick(array, tuple(subscripts)) if subscripts else array
+
+
+def _all(conditions: list[Formula]) -> Formula:
+    flat = [part for each in conditions for part in (each.conditions if isinstance(each, Logic) else [each])]
+    return flat[0] if len(flat) == 1 else Logic("and", tuple(flat))

@@ -13,10 +13,9 @@ from pathlib import Path
 from symderive.algebra.memory import make_room
 from symderive.errors import ModelError
 from symderive.models import BUILTINS, path_of
-from symderive.syntax.expressions import suggestion
-from symderive.syntax.formula import FormulaError
 from symderive.syntax.model import Model
-from symderive.syntax.parser import MAX_CHARACTERS, assigned_name, located, read_model, syntax_tree
+from symderive.syntax.parser import read_model
+from symderive.syntax.source import MAX_CHARACTERS, FormulaError, assigned_name, located, suggestion, syntax_tree, typed
 
 ModelLike = Model | str | os.PathLike[str]
 Settings = Mapping[str, float | str]
@@ -40,7 +39,7 @@ def load(model: ModelLike, *, settings: Settings | None = None, loss: str | None
 def parse(text: str, *, origin: str = "<model>", settings: Settings | None = None, loss: str | None = None) -> Model:
     """The model that `text` describes; see `load`. `origin` names it in messages."""
     make_room()
-    text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = textwrap.dedent(typed(text.replace("\r\n", "\n").replace("\r", "\n")))
     if loss is not None:
         text = _with_loss(text, origin, loss)
     if not isinstance(settings, Mapping | None):
@@ -68,7 +67,7 @@ def _text_of(path: Path) -> str:
 
 
 def _with_loss(text: str, origin: str, loss: str) -> str:
-    loss = " ".join(loss.split())
+    loss = " ".join(typed(loss).split())
     with located(loss, "--loss"):
         match syntax_tree(loss).body:
             case [ast.Expr(value) | ast.Assign([ast.Name("loss")], value)]:

@@ -2,32 +2,44 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
+from sympy import Expr, S
+
+from symderive.algebra.leaves import Entry
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, Role
+from symderive.errors import ModelError
+from symderive.syntax.tree import Formula
 
-if TYPE_CHECKING:
-    from sympy import Expr
-
-    from symderive.syntax.formula import Formula
+PREDICTIONS = ("yhat", "y_hat", "ŷ")
 
 
 @dataclass(frozen=True)
 class Definition:
-    """One assignment: as it was written, and entry by entry in the quantity's standard indices."""
+    """A line as it was written, and entry by entry in its quantity's standard indices."""
 
     formula: Formula
     expr: Expr
 
 
+class Use(NamedTuple):
+    """One call of a function of the model's own. Its assignments became lines of the model."""
+
+    function: str
+    owner: str | None  # the name of the line in which it stands; None if it was written in place, under a condition
+    args: Mapping[str, Formula]  # by the function's names for them
+    lines: tuple[Quantity, ...]  # that its body added; the last is its result, unless that is the whole of the owner
+
+
 @dataclass(frozen=True)
 class Model:
-    """The loss of one example. Two models with the same text are equal."""
+    """The loss of one example, or a layer. Two models with the same text are equal."""
 
     source: str
     title: str = field(compare=False)
@@ -35,7 +47,11 @@ class Model:
     definitions: Mapping[Quantity, Definition] = field(compare=False)
     size_names: tuple[str, ...] = field(compare=False)
     sizes: Mapping[str, int] = field(compare=False)  # defaults, and literal sizes
-    starts: Mapping[str, float] = field(default_factory=dict, compare=False)  # where training starts, by parameter
+    derived_sizes: Mapping[str, Definition] = field(compare=False)
+    starts: Mapping[str, float] = field(compare=False)  # where training starts, by parameter
+    labels: frozenset[Quantity] = field(compare=False)  # the one-hot arrays that it uses as whole numbers
+    functions: Mapping[str, ast.FunctionDef] = field(compare=False)
+    calls: tuple[Use, ...] = field(compare=False)
     settings: tuple[str, ...] = field(default=(), compare=False)  # the names that were set when it was loaded
 
     def having(self, role: Role) -> tuple[Quantity, ...]:
@@ -47,6 +63,7 @@ class Model:
 
     @property
     def inputs(self) -> tuple[Quantity, ...]:
+        """Tokens too."""
         return self.having("input")
 
     @property
@@ -54,13 +71,28 @@ class Model:
         return self.having("target")
 
     @property
+    def is_layer(self) -> bool:
+        """Whether it ends in `out`, whose gradient `d_out` is given, and not in a loss."""
+        return self.quantities.get("loss") not in self.definitions
+
+    @property
+    def output(self) -> Quantity:
+        return self.quantities["out" if self.is_layer else "loss"]
+
+    @property
     def loss(self) -> Quantity:
-        return self.quantities["loss"]
+        if self.is_layer:
+            raise ModelError("this needs a loss, but the model is a layer: it ends in 'out = …', and not 'loss = …'")
+        return self.output
+
+    @property
+    def sources(self) -> tuple[Quantity, ...]:
+        """What gets a gradient: the parameters and, in a layer, the real inputs."""
+        return (*self.params, *(x for x in self.inputs if self.is_layer and not x.is_token))
 
     @property
     def prediction(self) -> Quantity | None:
-        quantity = self.quantities.get("yhat")
-        return quantity if quantity in self.definitions else None
+        return next((q for name in PREDICTIONS if (q := self.quantities.get(name)) in self.definitions), None)
 
     @property
     def graph(self) -> dict[Quantity, Expr]:
@@ -69,7 +101,8 @@ class Model:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.graph, self.loss)
+        seed = Entry(self.output.adjoint) if self.is_layer else S.One
+        return Program(self.graph, self.output, seed, {name: size.expr for name, size in self.derived_sizes.items()})
 
     def unused(self, *wishes: str) -> str:
         """The first of these names that the model does not have; failing that, the last with a number."""
@@ -80,6 +113,6 @@ class Model:
         return f"<Model {self.title!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from symderive.syntax.loading import parse
+        import symderive  # its `parse` is built on this file
 
-        return parse, (self.source,)
+        return symderive.parse, (self.source,)

@@ -4,10 +4,11 @@ import pytest
 
 import symderive
 from symderive.algebra.facts import Facts
-from symderive.calculus.judge import Counterexample, Proved, judge
+from symderive.calculus.judge import judge
 from symderive.calculus.proof import proves, proves_positive
-from symderive.syntax.expressions import Scope
-from symderive.syntax.lowering import lower
+from symderive.calculus.verdicts import Counterexample, Proved
+from symderive.syntax.old.expressions import Scope
+from symderive.syntax.old.lowering import lower
 
 MODEL = symderive.parse("""
     y: OneHot[K]

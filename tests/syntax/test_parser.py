@@ -24,7 +24,7 @@ HEAD = "x: Input[D]\ny: OneHot[K]\nW: Param[K, D]\nz = W @ x\n"
         ("loss = sum(z * x)", ["[K]", "[D]"]),
         ("loss = sum(W.T @ x)", ["[D, K] @ [D]", ".T"]),
         ("loss = z", ["must be a scalar", "[K]"]),
-        ("loss = z[0]", ["indexing"]),
+        ("loss = z[-1]", ["never wraps", "z[K - 1]"]),
         ("loss = sum(z > 0)", ["where("]),
         ("loss = sum(where(z, 1, 0))", ["comparison"]),
         ("loss = max(z, 0)", ["maximum(a, b)"]),
@@ -38,7 +38,7 @@ HEAD = "x: Input[D]\ny: OneHot[K]\nW: Param[K, D]\nz = W @ x\n"
         ("lambda: Const = 2", ["lambda_"]),
         ("c: Const", ["needs a number"]),
         ("H: Size = 2.5", ["whole number"]),
-        ("V: Param[K, D, D]", ["two axes"]),
+        ("V: Param[K, D, D, D, D, D, D]", ["6 axes"]),
         ("v: Parameter[K]", ["did you mean 'Param'"]),
         ("K: Param", ["name of a size"]),
         ("d_z = sum(z)\nloss = d_z", ["gradient of 'z'"]),
@@ -59,7 +59,7 @@ def test_a_bad_line_is_named_with_its_cause(line, words):
     assert set(caret.strip()) == {"^"}
 
 
-@pytest.mark.parametrize("fault", ["oops", "−"])
+@pytest.mark.parametrize("fault", ["oops", "∇"])
 def test_the_caret_stands_under_the_fault_after_letters_of_several_bytes(fault):
     with pytest.raises(ModelError) as refusal:
         symderive.parse(f"θ: Param\nloss = θ * θ + {fault} + 1")

@@ -21,11 +21,11 @@ from symderive.algebra.sums import Operator
 from symderive.algebra.trees import holds, mentions, substitute, walk
 from symderive.calculus.old.chain import derivative, outside_axes, pull_back
 from symderive.errors import ModelError
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
-from symderive.syntax.lowering import lower
-from symderive.syntax.matrix import matrix_form
 from symderive.syntax.model import Model
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
+from symderive.syntax.old.lowering import lower
+from symderive.syntax.old.matrix import matrix_form
 
 _MOST_TERMS = 12
 _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "sum": "mean", "mean": "sum"}

@@ -26,12 +26,12 @@ from symderive.checking.report import BEST_FIRST, ParamReport
 from symderive.errors import ModelError
 from symderive.story.backward import final
 from symderive.story.page import Work
-from symderive.syntax.expressions import Scope, refuse, suggestion
-from symderive.syntax.formula import Formula, FormulaError, describe
-from symderive.syntax.lowering import lower
-from symderive.syntax.matrix import matrix_form
 from symderive.syntax.model import Model
-from symderive.syntax.parser import located, syntax_tree
+from symderive.syntax.old.expressions import Scope, refuse, suggestion
+from symderive.syntax.old.formula import Formula, describe
+from symderive.syntax.old.lowering import lower
+from symderive.syntax.old.matrix import matrix_form
+from symderive.syntax.source import FormulaError, located, syntax_tree
 
 _TWO_VECTORS = re.compile(r"\[\w+\] (@|and) \[\w+\]")
 _FORM = "write a claim as d_NAME = FORMULA, where d_NAME is the gradient of the loss with respect to NAME"

@@ -14,8 +14,8 @@ from symderive.algebra.leaves import Entry, Leaf, Size, fingerprint, free
 from symderive.algebra.normal import content, latest, powers
 from symderive.algebra.sums import Operator
 from symderive.algebra.trees import length, mentions
-from symderive.syntax import formula as build
-from symderive.syntax.formula import Formula
+from symderive.syntax.old import formula as build
+from symderive.syntax.old.formula import Formula
 
 ROLES = ("adjoint", "param", "target", "defined", "input")  # the order of plain factors
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from symderive.algebra.functions import COMPARISONS, FUNCTIONS
 from symderive.algebra.quantities import Quantity, Shape
-from symderive.errors import ModelError
+from symderive.syntax.source import FormulaError as FormulaError
 
 REDUCTIONS = ("sum", "mean", "max", "logsumexp", "norm")
 ARITY = {name: row.arity for name, row in FUNCTIONS.items()} | {
@@ -19,14 +19,6 @@ PRECEDENCE = {**dict.fromkeys(COMPARISONS, 1), "+": 2, "-": 2, "*": 3, "/": 3, "
 ATOM = 9
 
 Span = tuple[int, int, int]  # line, first column and end column, in UTF-8 bytes as `ast` counts them
-
-
-class FormulaError(ModelError):
-    """A formula makes no sense. The parser adds the file and the line."""
-
-    def __init__(self, message: str, span: Span | None = None) -> None:
-        super().__init__(message)
-        self.span = span
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,159 @@
+"""From an expression's arithmetic back to a formula, with terms and factors in the order that a person writes them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+import sympy
+from sympy import Expr, S
+
+from symderive.algebra.brackets import Bracket
+from symderive.algebra.functions import NAMES, Comparison, Polygamma, Where
+from symderive.algebra.leaves import Entry, Infinity, Leaf, Size, fingerprint, free
+from symderive.algebra.normal import content, latest, powers
+from symderive.algebra.sums import Operator
+from symderive.algebra.trees import length, mentions
+from symderive.syntax import tree
+from symderive.syntax.tree import Binary, Call, Constant, Formula, Negate, Number
+
+ROLES = ("adjoint", "param", "target", "defined", "input")  # the order of plain factors
+DIGITS = 15  # that a float is sure to keep
+PLAIN_BRACKET = 4  # the length of ŷ − y, and a little more
+
+
+class Arithmetic:
+    """Reads arithmetic. A subclass says how to write leaves, conditions and, if it must, products."""
+
+    def leaf(self, leaf: Leaf) -> Formula:
+        raise NotImplementedError
+
+    def condition(self, expr: Expr) -> Formula:
+        raise NotImplementedError
+
+    def read(self, expr: Expr) -> Formula:
+        if isinstance(expr, Size):
+            return tree.size(expr.name)
+        if isinstance(expr, Infinity) or expr == sympy.pi:
+            return Constant("pi" if expr == sympy.pi else "inf")
+        if isinstance(expr, Leaf):
+            return self.leaf(expr)
+        if expr.is_Add and abs(content(expr)[0]) == 1:
+            return self._sum(expr)
+        if expr.is_Add or expr.is_Mul or expr.is_Rational or (expr.is_Pow and _is_negative(expr.exp)):
+            negative, formula = self._term(expr)
+            return Negate(formula) if negative else formula
+        if expr.is_Pow and expr.exp == S.Half:
+            return Call("sqrt", (self.read(expr.base),))
+        if expr.is_Pow:
+            return Binary("**", self.read(expr.base), self.read(expr.exp))
+        if isinstance(expr, Comparison):
+            return indicator(self.condition(expr))
+        if isinstance(expr, Where):
+            return Call("where", (self.condition(expr.args[0]), *map(self.read, expr.args[1:])))
+        if isinstance(expr, Polygamma) and expr.args[0] == 0:
+            return Call("digamma", (self.read(expr.args[1]),))
+        if expr == S.Exp1:
+            return Call("exp", (Number("1"),))
+        if type(expr) not in NAMES:  # a function that only a rewrite brings in
+            return self.read(expr.meaning())
+        return Call(NAMES[type(expr)], tuple(map(self.read, expr.args)))
+
+    def fraction(self, above: Sequence[Expr], below: Sequence[Expr]) -> Formula:
+        """The product of the factors above, over that of the factors below."""
+        numerator = self.product(above) if above else Number("1")
+        return Binary("/", numerator, self.product(below)) if below else numerator
+
+    def product(self, factors: Sequence[Expr]) -> Formula:
+        return times([_digits(factor) if factor.is_Rational else self.read(factor) for factor in factors])
+
+    def _sum(self, expr: Expr) -> Formula:
+        terms = [(*self._term(term), _term_order(term, expr)) for term in expr.args]
+        (negative, result, _), *rest = sorted(terms, key=lambda term: (term[0], term[2]))
+        result = Negate(result) if negative else result
+        for negative, formula, _ in rest:
+            result = Binary("-" if negative else "+", result, formula)
+        return result
+
+    def _term(self, term: Expr) -> tuple[bool, Formula]:
+        """Whether a product is negative, and the formula of its size."""
+        coefficient, bases = powers(term)
+        factors = {}
+        for base, exponent in bases.items():
+            if base.is_Add and exponent.is_Integer and _reads_better_negated(base, exponent, coefficient):
+                base, coefficient = -base, coefficient * (-1) ** exponent
+            factors[base] = exponent
+        ordered = sorted(factors.items(), key=lambda pair: factor_order(pair[0]))
+        above = [base**exponent for base, exponent in ordered if not _is_negative(exponent)]
+        below = [base**-exponent for base, exponent in ordered if _is_negative(exponent)]
+        size = abs(coefficient)
+        top, bottom = (size, S.One) if _is_decimal(size) else size.as_numer_denom()
+        return bool(coefficient < 0), self.fraction([top] * (top != 1) + above, [bottom] * (bottom != 1) + below)
+
+
+def times(formulas: Sequence[Formula]) -> Formula:
+    return reduce(lambda left, right: Binary("*", left, right), formulas)
+
+
+def indicator(condition: Formula) -> Formula:
+    """1 where the condition holds, else 0. A page sets it as δ or as a bracket."""
+    return Call("where", (condition, Number("1"), Number("0")))
+
+
+def _is_negative(exponent: Expr) -> bool:
+    return bool(exponent.is_Number and exponent < 0)
+
+
+def _is_decimal(number: Expr) -> bool:
+    """Whether a number reads best as digits, and they give it exactly: 0.9 or 1e-05, but not ½ or ⅓."""
+    if not number.is_Rational:
+        return True
+    short = max(number.p, number.q) <= 10**DIGITS
+    if short and not (number.q >= 5 and (number.p > 1 or number.q % 10 == 0)):
+        return False
+    return bool(0 < float(number) < float("inf") and sympy.Rational(repr(float(number))) == number)
+
+
+def _digits(number: Expr) -> Formula:
+    return Number(repr(float(number)) if _is_decimal(number) else str(number))
+
+
+def _reads_better_negated(bracket: Expr, exponent: Expr, coefficient: Expr) -> bool:
+    """−(y − ŷ) x is written (ŷ − y) x, but −(1 − ŷ) x stays. A square starts with its shortest term."""
+    negative = [length(term) for term in bracket.args if term.could_extract_minus_sign()]
+    positive = [length(term) for term in bracket.args if not term.could_extract_minus_sign()]
+    if not negative or not positive or any(term.is_Number for term in bracket.args):
+        return False
+    return min(negative) < min(positive) if exponent % 2 == 0 else bool(coefficient < 0)
+
+
+def _term_order(term: Expr, whole: Expr) -> tuple[object, ...]:
+    """Short terms come first, but a bias or a constant last; 1 + exp(u) keeps its 1 in front."""
+    bare = term.as_coeff_Mul()[1]
+    if term.is_Number:
+        return (-1 if any(isinstance(other, sympy.exp | Operator) for other in whole.args) else 3,)
+    roles = {quantity.role for quantity in mentions(term)}
+    last = roles <= {"const"} or (isinstance(bare, Entry) and roles == {"param"} and length(whole) > 3)
+    return int(last), length(term), -latest(term), fingerprint(term)
+
+
+def factor_order(factor: Expr) -> tuple[object, ...]:
+    """Constants come first and sums last. Between them: by index, then entries, brackets and functions."""
+    base = factor.base if factor.is_Pow else factor
+    roles = {quantity.role for quantity in mentions(base)} - {"const"}
+    if not roles and not isinstance(base, Bracket):
+        return 0, latest(base), fingerprint(base)
+    place = min((index.label for index in free(base)), default=-1)
+    bracket = base.is_Add and not base.atoms(sympy.Function)
+    plain = isinstance(base, Entry) or (bracket and length(base) <= PLAIN_BRACKET)
+    kind = 0 if isinstance(base, Bracket) else 1 if plain else 2 if bracket else 3
+    role = ROLES.index(roles.pop() if len(roles) == 1 else "defined")
+    return (
+        1 + isinstance(base, Operator),
+        place,
+        kind,
+        role * plain,
+        length(base),
+        -len(free(base)),
+        fingerprint(base),
+    )

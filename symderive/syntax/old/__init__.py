@@ -1,0 +1,1 @@
+"""The first formulas, until story/, render/ and the claims have moved to the typed tree."""
