@@ -148,7 +148,7 @@ class MatrixView(IndexView):
     def _by_letter(self, operator: Sum) -> Formula | None:
         """A sum over heads or steps has a letter for them, and whole arrays inside."""
         body, indices = flattened(operator, self.in_use)
-        leading = [index for index in indices if index.size in self.letters.steps]
+        leading: list[Subscript] = [index for index in indices if index.size in self.letters.steps]
         for entry in (part for part in leaves(body) if isinstance(part, Entry) and not part.quantity.one_hot):
             places = [n for n, subscript in enumerate(entry.at) if subscript not in self.named]
             if places and (len(places) > 2 or places[-1] < len(entry.at) - 1 or places[-1] - places[0] >= len(places)):

@@ -15,9 +15,9 @@ from symderive.training.binding import Binding, Examples
 from symderive.training.data import Data
 from symderive.training.features import check_size
 from symderive.training.fit import Fit
-from symderive.training.optimisers.options import FIRST_ORDER
+from symderive.training.optimisers.options import FIRST_ORDER, Options
 from symderive.training.signature import Signature, signature_of
-from symderive.training.solving import Options, Progress, solve
+from symderive.training.solving import Progress, solve
 from symderive.training.tables.table import Floats
 from symderive.training.targets import Label
 

@@ -158,5 +158,5 @@ from symderive.algebra.operators import Delta, Softmax
 main(["derive", "{model}"])
 """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
-    assert (run.returncode, run.stdout) == (1, "")
+    assert (run.returncode, run.stdout) == (70, "")
     assert "failed its check" in run.stderr
