@@ -57,7 +57,8 @@ def layers(expr: Expr, siblings: tuple[Expr, ...] = ()) -> Iterator[tuple[Layer,
             is_weight = (
                 isinstance(weight, Entry) and weight.quantity.role == "param" and len(weight.free) == len(weight.at)
             )
-            if is_weight and isinstance(vector, Entry) and vector.at == bare.bound and vector.quantity.role != "param":
+            plain = is_weight and weight.plain and isinstance(vector, Entry) and vector.plain
+            if plain and not vector.quantity.is_token and vector.at == bare.bound and vector.quantity.role != "param":
                 at = tuple(index for index in weight.at if index not in bare.bound)
                 biases = (term / scale for term in siblings)
                 bias = next((b.quantity for b in biases if _is_bias(b, at)), None)
@@ -68,7 +69,7 @@ def layers(expr: Expr, siblings: tuple[Expr, ...] = ()) -> Iterator[tuple[Layer,
 
 
 def _is_bias(term: Expr, at: tuple[Index | int, ...]) -> bool:
-    return isinstance(term, Entry) and term.quantity.role == "param" and term.at == at
+    return isinstance(term, Entry) and term.quantity.role == "param" and term.plain and term.at == at
 
 
 def ratio_to_bias(graph: Graph, product: Sum, bias: Quantity) -> Expr | None:

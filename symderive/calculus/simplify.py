@@ -11,8 +11,10 @@ from symderive.algebra.factoring import collect, collect_throughout
 from symderive.algebra.facts import Facts
 from symderive.algebra.functions import Sigmoid
 from symderive.algebra.leaves import Entry, free
+from symderive.algebra.matrices import MATRIX_RULES, by_matrix_rules, cancelling
 from symderive.algebra.names import Glossary, Names
 from symderive.algebra.normal import breadth, expand, is_simple, tidy
+from symderive.algebra.operators import Det, Inverse, LogDet
 from symderive.algebra.program import Program
 from symderive.algebra.rules import Fact, Rule, Step, in_turn, rule
 from symderive.algebra.sums import Sum, total
@@ -93,7 +95,8 @@ class Simplifier:
         folded = onward((), fold, CANCEL.once)
         yield folded, 1
         yield onward(folded, self._by_facts, FACTOR_INSIDE.once), 1
-        starts = folded, onward(folded, solve, CANCEL.once), onward(folded, reflect.once, fold)
+        starts: tuple[Steps, ...] = folded, onward(folded, solve, CANCEL.once), onward(folded, reflect.once, fold)
+        starts += (onward(folded, self._by_matrices, fold),) if holds(expr, Inverse, Det, LogDet) else ()
         for start in {end(steps): steps for steps in reversed(starts) if breadth(end(steps)) <= MAX_TERMS}.values():
             ways = [onward(start, move) for move in (open_some, open_most, OPEN_ALL.once)]
             safe = {end(steps) for steps in ways[:2]}
@@ -107,6 +110,11 @@ class Simplifier:
         after = change(expr)
         names = sorted(mentions(after) - mentions(expr), key=lambda quantity: quantity.order)
         return Step("name", "by definition", expr, after, names=tuple(names))
+
+    def _by_matrices(self, expr: Expr) -> Step:
+        after = by_matrix_rules(expr, (*MATRIX_RULES, cancelling(self.facts.apply)))
+        after = by_matrix_rules(expand(after, self._is_plain), [cancelling(self.facts.apply)])
+        return Step("matrices", "by the rules of inverses", expr, after)
 
     def _by_facts(self, expr: Expr) -> Step:
         used: list[Fact] = []

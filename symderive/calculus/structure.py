@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 
 from sympy import Add, Expr, Mul, S
 
@@ -15,6 +17,7 @@ from symderive.algebra.graph import Graph, downstream, unfolded, upstream
 from symderive.algebra.leaves import Entry, Size
 from symderive.algebra.normal import breadth, expand
 from symderive.algebra.operators import Max
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import axes
 from symderive.algebra.sums import Sum, total
@@ -26,6 +29,8 @@ from symderive.calculus.reverse import vjp
 from symderive.errors import ModelError
 from symderive.syntax.model import Model
 
+MAX_TRIED = 8  # layers, from the last, that might be the score. Each try reads the whole model.
+
 
 class Structure:
     """The weights, the layers and the score of a model.
@@ -36,7 +41,11 @@ class Structure:
     def __init__(self, model: Model, graph: Graph | None = None, *, name_score: bool = False) -> None:
         self.model = model
         self.graph = dict(graph or {quantity: recognise(expr) for quantity, expr in model.graph.items()})
-        live = upstream(self.graph, model.loss)
+        live = upstream(self.graph, model.output)
+        self._users: dict[Quantity, list[Quantity]] = defaultdict(list)  # the lines that use each, and matter
+        for user in (quantity for quantity in self.graph if quantity in live):
+            for used in mentions(self.graph[user]):
+                self._users[used].append(user)
         from_inputs, from_params = downstream(self.graph, model.inputs), downstream(self.graph, model.params)
         products = [
             (weight, mentions(factor))
@@ -51,25 +60,27 @@ class Structure:
         self.weights = tuple(p.name for p in model.params if any(p == weight for weight, _ in products))
         self.hidden = any(not from_params.isdisjoint(others) for _, others in products)
         self.kinked = any(holds(self.graph[q], Abs, Piecewise, Where, Max) for q in live if q in self.graph)
-        self.score = self._find_score()
-        if self.score is None and name_score:
+        self.score = None if model.is_layer else self._find_score()
+        if self.score is None and name_score and not model.is_layer:
             self._name_score()
 
-    def _users(self, quantity: Quantity) -> list[Quantity]:
-        live = upstream(self.graph, self.model.loss)
-        return [user for user, expr in self.graph.items() if user in live and quantity in mentions(expr)]
+    @property
+    def program(self) -> Program:
+        """The model's program, on these lines."""
+        return replace(self.model.program, lines=self.graph)
 
     def _find_score(self) -> Quantity | None:
         params = set(self.model.params)
         slopes = {param for param in params if param.name in self.weights} or params
         for quantity in reversed(list(self.graph)):
             expr = self.graph[quantity]
-            if len(quantity.shape) > 1 or not self._users(quantity) or not slopes <= upstream(self.graph, quantity):
+            if len(quantity.shape) > 1 or not self._users[quantity] or quantity in self.model.program.recurrent:
                 continue
             joins = bool(mentions(expr) & params) or (expr.is_Add and not mentions(expr) & set(self.model.targets))
             expr, lines = self._affine_chain(quantity)
             own = mentions(expr) & params
-            if joins and own & slopes and _degree(expr, own) == 1 and all(set(self._users(p)) <= lines for p in own):
+            affine = joins and own & slopes and _degree(expr, own) == 1
+            if affine and all(set(self._users[p]) <= lines for p in own) and slopes <= upstream(self.graph, quantity):
                 return quantity
         return None
 
@@ -78,7 +89,7 @@ class Structure:
         expr = self.graph[quantity]
         terms = [term.quantity for term in expr.args if expr.is_Add and isinstance(term, Entry)]
         products = [term for term in terms if isinstance(self.graph.get(term), Sum) and _uses(expr)[term] == 1]
-        bare = {product: self.graph[product] for product in products if self._users(product) == [quantity]}
+        bare = {product: self.graph[product] for product in products if self._users[product] == [quantity]}
         return substitute(expr, bare), {quantity, *bare}
 
     def _last_layers(self) -> Iterator[tuple[Layer, Sum, Quantity]]:
@@ -89,10 +100,10 @@ class Structure:
                 yield layer, product, Quantity(self.model.unused("z", "score"), "defined", shape, holder.order)
 
     def _name_score(self) -> None:
-        for layer, product, score in self._last_layers():
+        for layer, product, score in islice(self._last_layers(), MAX_TRIED):
             named = Structure(self.model, with_line(self.graph, score, product, layer.bias))
             if named.score == score:
-                self.graph, self.score = named.graph, score
+                self.graph, self.score, self._users = named.graph, score, named._users
                 return
 
     def made_linear(self) -> tuple[Structure, dict[str, float]] | None:
@@ -116,7 +127,7 @@ class Structure:
         """The layers that take the one input vector, if it reaches the loss and the prediction only through them."""
         if len(self.model.inputs) != 1 or len(self.model.inputs[0].shape) != 1:
             return ()
-        live = upstream(self.graph, self.model.loss, self.model.prediction or self.model.loss)
+        live = upstream(self.graph, self.model.output, self.model.prediction or self.model.output)
         chains = {quantity: self._affine_chain(quantity) for quantity in self.graph if quantity in live}
         absorbed = {line for quantity, (_, lines) in chains.items() for line in lines - {quantity}}
         exprs = [expr for quantity, (expr, _) in chains.items() if quantity not in absorbed]
@@ -157,7 +168,7 @@ class Structure:
         """Whether it is proved that adding one number to every entry of the score leaves the loss as it is."""
         if self.score is None or not self.score.shape:
             return False
-        gradients = vjp(self.model.program.with_lines(self.graph).cut(self.score), [self.score], [self.score])
+        gradients = vjp(self.program.cut(self.score), [self.score], [self.score])
         return proves(total(gradients[self.score.adjoint], *axes(self.score.shape)), S.Zero, Facts(gradients))
 
     def required_score(self, purpose: str) -> Quantity:

@@ -26,6 +26,16 @@ BUILTINS = {
     "distillation": Builtin("A teacher's probabilities, matched at a temperature", "teacher"),
     "layer_norm": Builtin("The backward pass of layer normalisation"),
     "attention": Builtin("The backward pass of scaled dot-product attention"),
+    "multi_head_attention": Builtin("The backward pass of causal attention with several heads"),
+    "batch_norm": Builtin("The backward pass of batch normalisation"),
+    "conv2d": Builtin("The backward pass of a padded 3 × 3 convolution"),
+    "lstm": Builtin("The backward pass of a long short-term memory"),
+    "cnn": Builtin("A convolution, max pooling and a softmax, for small images", "images"),
+    "rnn": Builtin("Backpropagation through time"),
+    "word2vec": Builtin("Skip-gram: an embedding under a full softmax"),
+    "multiclass_svm": Builtin("The hinge loss of each wrong class", "iris"),
+    "gaussian": Builtin("The multivariate normal's mean and covariance"),
+    "gpt": Builtin("A one-block transformer that predicts the next token"),
 }
 
 # `derive overview` sets these side by side, then shows the network that grows from them.
