@@ -93,7 +93,7 @@ class AtLeast(Bracket):
 
 
 class Inside(Bracket):
-    """[0 ≤ gap < size]: the subscript `gap` lies on an axis of this size."""
+    """[0 ≤ gap < size]: the subscript `gap` lies on an axis of this size. If one end is sure, it is an `AtLeast`."""
 
     __slots__ = ("size",)
     size: str
@@ -103,7 +103,8 @@ class Inside(Bracket):
             return S.One
         bracket = cls._of(Affine.of(subscript), f" in {size}")
         bracket.size = size
-        return bracket._decided()
+        undecided = [margin for margin in bracket.margins if not margin.is_never_negative()]
+        return AtLeast(undecided[0], 0) if len(undecided) == 1 else bracket._decided()
 
     @property
     def margins(self) -> tuple[Affine, ...]:

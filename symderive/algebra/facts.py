@@ -16,11 +16,11 @@ from symderive.algebra.operators import Inverse, Softmax
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.rules import Fact, rule
-from symderive.algebra.shifts import absorb
+from symderive.algebra.shifts import absorb_safely
 from symderive.algebra.sizes import SizeFormulas, is_never_negative
 from symderive.algebra.subscripts import Index, axes, runs_along
 from symderive.algebra.sums import Sum
-from symderive.algebra.trees import entry_of, length, mentions, rewrite, substitute
+from symderive.algebra.trees import entry_of, length, mentions, rewrite, substitute, walk
 
 # How many definitions, and how long, are worth opening to look for a fact.
 MAX_UNFOLDINGS, SMALL = 4, 120
@@ -35,7 +35,13 @@ class Facts:
         self._sums: dict[Expr, Expr | None] = {}
         self._symmetric: dict[Quantity, bool] = {}
         self._supports: dict[Quantity, frozenset[Expr]] = {}
-        self._rules: tuple[Callable[[Expr], Expr], ...] = (two_values, own_class, absorb, self._masked, self._in_range)
+        self._rules: tuple[Callable[[Expr], Expr], ...] = (
+            two_values,
+            own_class,
+            absorb_safely,
+            self._masked,
+            self._in_range,
+        )
 
     def define(self, quantity: Quantity, expr: Expr) -> None:
         """Know one more line."""
@@ -72,7 +78,7 @@ class Facts:
 
     def _equal(self, left: Expr, right: Expr) -> bool:
         gap = self._ordered(left) - self._ordered(right)
-        return breadth(gap) < SMALL and self.apply(expand(gap)) == 0
+        return max(length(gap), *map(breadth, walk(gap))) < SMALL and self.apply(rewrite(gap, expand)) == 0
 
     def _ordered(self, expr: Expr) -> Expr:
         """Sort the subscripts of symmetric matrices. This works on stored bodies, whose labels are standard."""
@@ -136,8 +142,13 @@ class Facts:
             logit = expr.body_at(*expr.at)
             if isinstance(logit, Entry) and logit.quantity in self.graph:
                 logit = entry_of(self.graph[logit.quantity], logit)
-            masked = isinstance(logit, Where) and logit.args[2] == -Infinity()
-            return self._support(logit.args[0]) if masked else frozenset()
+            masks = []
+            while isinstance(logit, Where) and logit.args[2] == -Infinity():
+                masks.append(logit.args[0])
+                logit = logit.args[1]
+            return self._support(Mul(*masks))
+        if isinstance(expr, Sum):
+            return frozenset(mask for mask in self._support(expr.body) if expr.bound[0] not in free(mask))
         if expr.is_Mul or expr.is_Add:
             combine = frozenset.union if expr.is_Mul else frozenset.intersection
             return combine(*map(self._support, expr.args))

@@ -14,8 +14,8 @@ import sympy
 from sympy import Expr, S, erf, exp, log, pi, sqrt
 
 from symderive.algebra import precise
-from symderive.algebra.brackets import Bracket
-from symderive.algebra.leaves import Entry, leaves
+from symderive.algebra.brackets import AtLeast, Bracket
+from symderive.algebra.leaves import Entry, Infinity, leaves
 
 
 class Function(sympy.Function):
@@ -253,6 +253,8 @@ class Where(Function):
     def eval(cls, condition: Expr, then: Expr, otherwise: Expr) -> Expr | None:
         if condition.is_Number or then == otherwise:
             return otherwise if condition == 0 else then
+        if isinstance(condition, AtLeast) and then in (0, -Infinity()) and otherwise not in (0, -Infinity()):
+            return cls(AtLeast(-1, condition.gap), otherwise, then)  # a mask always says what is kept
         if otherwise == 0 and is_switch(condition):
             return condition * then
         if otherwise == 0 and then.is_Rational and then != 1:

@@ -97,11 +97,10 @@ def expand(expr: Expr, keep: Callable[[Expr], bool] = _never) -> Expr:
     if expr.is_Add:
         return Add(*(expand(term, keep) for term in expr.args))
     coefficient, bases = powers(expr)
-    whole = [base for base, exponent in bases.items() if is_natural(exponent)]
-    for base in whole:
-        if isinstance(base, Sum) and (opened := _expand_sum(base, keep)) != base:
-            return expand(product(coefficient, {**bases, base: S.Zero}) * opened ** bases[base], keep)
-    brackets = [base for base in whole if base.is_Add and not keep(base)]
+    opened = {b: _expand_sum(b, keep) for b, exponent in bases.items() if isinstance(b, Sum) and is_natural(exponent)}
+    if any(new != old for old, new in opened.items()):
+        coefficient, bases = powers(Mul(coefficient, *(opened.get(b, b) ** exponent for b, exponent in bases.items())))
+    brackets = [base for base, exponent in bases.items() if base.is_Add and is_natural(exponent) and not keep(base)]
     if not brackets:
         return product(coefficient, bases)
     # The longest bracket goes first, so that the others are still whole when they meet its denominators.
@@ -152,4 +151,6 @@ def _coupling(body: Expr, index: Index, summed: Expr) -> tuple[object, ...]:
     """How costly it is to sum this index first, then what tells it from the others whatever their labels are."""
     inner = split(body, index)[1]
     quantities = sorted(quantity.key for quantity in mentions(inner))
-    return length(summed) > length(body), len(free(inner)), index.size, quantities
+    labels = (f for f in Mul.make_args(inner) if isinstance(f, Entry) and f.quantity.one_hot)
+    looks_up = any(label.at[label.quantity.rank - 1] == index for label in labels)
+    return length(summed) > length(body), not looks_up, len(free(inner)), index.size, quantities

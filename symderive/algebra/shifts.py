@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from sympy import Expr, Mul
 
-from symderive.algebra.brackets import Delta, Inside
+from symderive.algebra.brackets import AtLeast, Delta, Inside
 from symderive.algebra.leaves import Entry, fingerprint, free, rename
 from symderive.algebra.normal import flattened, nested, tidy
 from symderive.algebra.rules import rule
 from symderive.algebra.subscripts import Affine, Index, Subscript, fresh, indices_in, runs_along
-from symderive.algebra.sums import Sum, picked, solution, vanishes_outside
+from symderive.algebra.sums import Sum, is_polynomial, picked, ranges_in, solution
 from symderive.algebra.trees import length
 
 MAX_EQUATIONS = 4  # among which every way to eliminate indices is tried: enough for a convolution in four dimensions
@@ -30,10 +30,17 @@ def solve(expr: Expr) -> Expr | None:
 
 @rule("an entry outside its array is 0")
 def absorb(expr: Expr) -> Expr | None:
-    for guard in (factor for factor in expr.args if expr.is_Mul and isinstance(factor, Inside)):
-        if vanishes_outside(rest := expr / guard, guard.gap.subscript, guard.size):
+    for guard in (factor for factor in expr.args if expr.is_Mul and isinstance(factor, AtLeast | Inside)):
+        if ranges_in(rest := expr / guard).issuperset(guard.margins):
             return absorb(rest)
     return None
+
+
+@rule("an entry outside its array is 0")
+def absorb_safely(expr: Expr) -> Expr | None:
+    """Only where the other factors have a value outside too, so that code needs no strong 0."""
+    guards = [factor for factor in expr.args if expr.is_Mul and isinstance(factor, AtLeast | Inside)]
+    return absorb(expr) if guards and all(is_polynomial(expr, i) for guard in guards for i in guard.free) else None
 
 
 @rule("a change of the indices of summation")

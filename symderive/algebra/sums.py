@@ -92,6 +92,10 @@ class Sum(Operator):
     def over(cls, body: Expr, bound: tuple[Index, ...], at: tuple[Subscript, ...] = ()) -> Expr:
         return total(body, *bound)
 
+    def renamed(self, renaming: Renaming) -> Expr:
+        operator = super().renamed(renaming)
+        return S.Zero if operator.body == 0 else operator  # every term has left its array
+
     def slope(self, *at: Index) -> Expr:
         return S.One
 
@@ -138,28 +142,33 @@ def solution(delta: Delta, index: Index) -> Subscript:
 def picked(body: Expr, delta: Delta, index: Index) -> Expr | None:
     """Σ delta · body over the index: its one term, if that needs no bracket to keep the index in its range."""
     place = solution(delta, index)
-    if Inside(place, index.size) == 1 or (_is_polynomial(body, index) and vanishes_outside(body, index, index.size)):
+    ends = Affine.of(index), Affine.of(index.size) - 1 - index
+    if Inside(place, index.size) == 1 or (is_polynomial(body, index) and ranges_in(body).issuperset(ends)):
         return rename(body, {index: place})
     return None
 
 
-def vanishes_outside(expr: Expr, subscript: Subscript, size: str) -> bool:
-    """Whether `expr` reads as 0 when the subscript leaves an axis of this size."""
+@memoised
+def ranges_in(expr: Expr) -> frozenset[Affine]:
+    """The forms that must be at least 0 for `expr` not to read as 0 outside an array."""
     if isinstance(expr, Entry):
-        return (subscript, size) in zip(expr.at, expr.quantity.shape, strict=True)
-    if isinstance(expr, Sum) or (expr.is_Pow and expr.exp.is_positive):
-        return vanishes_outside(expr.body if isinstance(expr, Sum) else expr.base, subscript, size)
-    combine = any if expr.is_Mul else all
-    return (expr.is_Mul or expr.is_Add) and combine(vanishes_outside(part, subscript, size) for part in expr.args)
+        places = zip(map(Affine.of, expr.at), expr.quantity.shape, strict=True)
+        return frozenset(end for place, size in places for end in (place, Affine.of(size) - 1 - place))
+    if isinstance(expr, Sum):
+        return frozenset(end for end in ranges_in(expr.body) if expr.bound[0] not in end.indices)
+    if expr.is_Pow and expr.exp.is_positive:
+        return ranges_in(expr.base)
+    combine = frozenset.union if expr.is_Mul else frozenset.intersection
+    return combine(*map(ranges_in, expr.args)) if expr.is_Mul or expr.is_Add else frozenset()
 
 
-def _is_polynomial(expr: Expr, index: Index) -> bool:
+def is_polynomial(expr: Expr, index: Index) -> bool:
     """Whether the index meets only sums and products, which are defined wherever it goes."""
     if index not in free(expr) or isinstance(expr, Entry | Bracket | Position):
         return True
     if isinstance(expr, Sum) or (expr.is_Pow and expr.exp.is_Integer and expr.exp > 0):
-        return _is_polynomial(expr.body if isinstance(expr, Sum) else expr.base, index)
-    return (expr.is_Add or expr.is_Mul) and all(_is_polynomial(part, index) for part in expr.args)
+        return is_polynomial(expr.body if isinstance(expr, Sum) else expr.base, index)
+    return (expr.is_Add or expr.is_Mul) and all(is_polynomial(part, index) for part in expr.args)
 
 
 @memoised

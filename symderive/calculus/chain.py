@@ -7,15 +7,15 @@ from collections.abc import Callable, Collection, Iterator
 
 from sympy import Add, Expr, Mul, S
 
-from symderive.algebra.brackets import Delta
+from symderive.algebra.brackets import Delta, Inside
 from symderive.algebra.graph import Graph, downstream, recurrences
-from symderive.algebra.leaves import Entry, Leaf, free, leaves, moved
+from symderive.algebra.leaves import Entry, Leaf, free, leaves, moved, rename
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import tidy
 from symderive.algebra.partials import Partial
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Index, Subscript, axes, fresh_axes, indices_in
-from symderive.algebra.sums import Operator, picked, total
+from symderive.algebra.sums import Operator, picked, solution, total
 from symderive.algebra.trees import entry_of, mentions, rewrite
 
 
@@ -65,13 +65,18 @@ def _descend(
 
 
 def _gathered(share: Expr, deltas: Expr, summed: frozenset[Index]) -> Expr:
-    """Σ deltas · share. Solving [j = t + s] for the outermost index t, and not for s, flips a convolution's kernel."""
+    """Σ deltas · share. Solving [j = t + s] for the outermost index t, and not for s, flips a convolution's kernel.
+
+    A plain shift is always solved, so that the gradient of a recurrence reads the next step and no other.
+    """
     for delta in (factor for factor in Mul.make_args(deltas) if isinstance(factor, Delta)):
         index = min(summed & delta.free, key=lambda i: i.label, default=None)
         if index and abs(delta.gap.indices[index]) == 1:
-            others = deltas / delta
-            if index not in free(others) and (term := picked(share, delta, index)) is not None:
-                return _gathered(term, others, summed - {index})
+            there, term = {index: solution(delta, index)}, picked(share, delta, index)
+            if term is None and len(delta.free) == 2:
+                term = Inside(there[index], index.size) * rename(share, there)
+            if term is not None:
+                return _gathered(term, rename(deltas / delta, there), summed - {index})
     return total(share * deltas, *summed)
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from sympy import Expr, Mul
+from sympy import Expr, Mul, exp
 
 from symderive.algebra.brackets import Bracket, Delta, Inside
 from symderive.algebra.facts import class_index
-from symderive.algebra.functions import Comparison
-from symderive.algebra.leaves import Entry, Leaf, Position, Size
+from symderive.algebra.functions import Comparison, Where
+from symderive.algebra.leaves import Entry, Infinity, Leaf, Position, Size
 from symderive.algebra.normal import flattened
+from symderive.algebra.operators import LogSumExp, Softmax
 from symderive.algebra.partials import Partial
 from symderive.algebra.subscripts import Affine, Index, Subscript, indices_in
 from symderive.algebra.sums import Operator, Sum
@@ -133,6 +134,8 @@ class IndexView(Arithmetic):
             return self.over(str(operator.word), *self._nest(operator))
         body, bound = operator.opened(self.in_use)
         whole = Along.usual(str(operator.word), self.array(body, bound))
+        if isinstance(operator, Softmax) and isinstance(whole.operand, tree.Table):
+            return self.read(exp(operator.body_at(*operator.at) - LogSumExp.stored(operator.body, operator.bound)))
         return _picked(whole, [*map(self.subscript, operator.at)])
 
     def array(self, body: Expr, axes: tuple[Index, ...]) -> Formula:
@@ -147,6 +150,8 @@ class IndexView(Arithmetic):
     def over(self, function: str, body: Expr, bound: tuple[Index, ...]) -> Formula:
         """A reduction with letters. The switches in a sum become its `if`."""
         inner = self.with_indices(*bound)
+        if function in ("max", "logsumexp") and isinstance(body, Where) and body.args[2] == -Infinity():
+            return tree.Over(function, inner.read(body.args[1]), inner.ranges(bound), inner.condition(body.args[0]))
         switches = [f for f in Mul.make_args(body) if function == "sum" and self._selects(f) and f != body]
         condition = inner.condition(Mul(*switches)) if switches else None
         term = inner.read(Mul(*(factor for factor in Mul.make_args(body) if factor not in switches)))
@@ -196,13 +201,16 @@ class IndexView(Arithmetic):
             return Compare(expr.sign, *map(self.read, expr.args))  # type: ignore[arg-type]
         if isinstance(expr, Inside):
             place = self.subscript(expr.gap)
-            sides = Compare(">=", place, tree.number(0)), Compare("<", place, tree.size(expr.size))
-            return _all([side for side, m in zip(sides, expr.margins, strict=True) if not m.is_never_negative()])
+            return _all([Compare(">=", place, tree.number(0)), Compare("<", place, tree.size(expr.size))])
         if isinstance(expr, Bracket):
             first, second = map(Affine.of, expr.at)
-            if second.indices and second.constant > 0:
+            if second.indices and first.indices and second.constant == 1:
                 return Compare("<", self.subscript(second - 1), self.subscript(first))
-            if second.indices or not first.indices:
+            if not first.indices:  # t + 1 < T, and not t + 1 − T + 1 ≤ 0
+                end = Affine(tuple((size, -n) for size, n in second.terms if isinstance(size, str)))
+                limit = end if end.terms else Affine.of(1 - second.constant)
+                return Compare("<", self.subscript(second + limit - 1), self.subscript(limit))
+            if second.indices:
                 return Compare("<=", self.subscript(second), self.subscript(first))
             return Compare(">=", self.subscript(first), self.subscript(second))
         if expr.is_Mul and not expr.args[0].is_Number:

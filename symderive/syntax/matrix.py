@@ -191,7 +191,7 @@ class MatrixView(IndexView):
         right = [factor for factor in factors if factor not in left]
         if len(others) == 2 and any(others[1] in free(factor) for factor in left):
             opened = expand(body)
-            if opened == body:
+            if opened == body or self.letters.indexed:  # a model with subscripts reads better in them
                 return None
             return self.on(Add(*(Sum.over(term, (index,)) for term in Add.make_args(opened))), *others)
         if not right or (not others and len(factors) > 2):

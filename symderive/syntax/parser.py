@@ -197,6 +197,7 @@ class _Reader:
         scope, index = self.scope.with_index(letter, self.scope.size(steps), loop.target)
         assert index.size is not None
         block = {state for state in self.states if state.name in map(assigned_name, loop.body)}
+        self._check_declared(loop)
         for statement in loop.body:
             with pointing_at(statement):
                 before = len(self.space.definitions)
@@ -206,6 +207,18 @@ class _Reader:
                     check_steps(quantity, definition.expr, block, self.states, letter, backward)
                     self.states.discard(quantity)
                     block |= {quantity} if quantity.shape[:1] == (index.size,) else set()
+
+    def _check_declared(self, loop: ast.For) -> None:
+        """A name that a block reads before its line must be a state, whose shape is known."""
+        ahead = {word for statement in loop.body if (word := assigned_name(statement))} - self.space.quantities.keys()
+        for statement in loop.body:
+            for node in ast.walk(statement):
+                read = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load)
+                if read and (word := ast.unparse(node).partition("[")[0]) in ahead:
+                    raise refuse(
+                        statement, f"'{word}' is read before its line; declare it, as in '{word}: State[T, H]'"
+                    )
+            ahead.discard(assigned_name(statement) or "")
 
     def _step(self, statement: ast.stmt, scope: Scope, steps: tree.Range) -> None:
         if not isinstance(statement, ast.Assign):

@@ -114,7 +114,11 @@ KINDS = {
         2 * LABELS["logistic"] - 1,
         lambda p, y: np.exp(-y * p),
     ),
-    "counts": ("poisson", LABELS["poisson"] + 5 * (SIGNAL > 0), lambda p, y: p - y * np.log(p) + special.gammaln(y + 1)),
+    "counts": (
+        "poisson",
+        LABELS["poisson"] + 5 * (SIGNAL > 0),
+        lambda p, y: p - y * np.log(p) + special.gammaln(y + 1),
+    ),
     "three classes": ("softmax", LABELS["softmax"], lambda p, y: -np.log(p[np.arange(len(y)), y])),
     "softmax of two": ("softmax", LABELS["logistic"], lambda p, y: -np.log(p[np.arange(len(y)), y])),
     "soft labels": ("distillation", TEACHER, lambda p, y: np.sum(y * np.log(y / p), axis=1)),
