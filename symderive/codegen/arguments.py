@@ -8,19 +8,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.sizes import resolved
 from symderive.algebra.subscripts import EXAMPLES
 from symderive.calculus.batch import has_examples
+from symderive.codegen.carried.for_numpy import Array
 from symderive.codegen.domains import outside
-from symderive.codegen.runtime import Array
 from symderive.errors import DataError
 from symderive.syntax.model import Model
+
+MOST_SHOWN = 20  # entries of a bad row
 
 
 def checked(
     model: Model, arguments: Sequence[Quantity], values: Mapping[str, ArrayLike]
 ) -> tuple[dict[str, Array], dict[str, int]]:
     """The arguments as arrays, and the sizes that they agree on."""
-    declared = [quantity.name for quantity in (*model.params, *model.inputs, *model.targets)]
+    declared = list(dict.fromkeys(q.name for q in (*model.params, *model.inputs, *model.targets, *arguments)))
     for name in values.keys() - declared:
         settable = name in model.size_names or any(name == constant.name for constant in model.having("const"))
         hint = f"; set it with symderive.load(model, settings={{'{name}': …}})" if settable else ""
@@ -43,7 +46,8 @@ def checked(
             owners.setdefault(size, quantity.name)
     if sizes.get(EXAMPLES) == 0:
         raise DataError("there are no examples")
-    sizes = dict(model.sizes) | sizes
+    formulas = model.program.sizes
+    sizes = resolved(formulas, {size: n for size, n in model.sizes.items() if size not in formulas} | sizes)
     for quantity in arguments:
         if unknown := [size for size in quantity.shape if size not in sizes]:
             raise DataError(f"labels do not tell {unknown[0]}; give {quantity.name} as one-hot rows")
@@ -51,7 +55,7 @@ def checked(
 
 
 def check_domain(target: Quantity, block: Array, first_row: int, sizes: Mapping[str, int]) -> None:
-    """Refuse rows of a target that are outside its domain, where the derived formulas need not hold."""
+    """Refuse rows of data that are outside their domain, where the derived formulas need not hold."""
     assert target.domain is not None
     if _is_labels(target, block):
         classes = sizes[target.shape[-2]]
@@ -61,7 +65,10 @@ def check_domain(target: Quantity, block: Array, first_row: int, sizes: Mapping[
         wrong, description = outside(target.domain, block)[:, None], target.domain.description
     if wrong.any():
         row = int(wrong.any(axis=1).argmax())
-        raise DataError(f"{target.name}[{first_row + row}] is {block[row].tolist()}, but must be {description}")
+        shown = (
+            block[row].tolist() if block[row].size <= MOST_SHOWN else np.array2string(block[row], threshold=MOST_SHOWN)
+        )
+        raise DataError(f"{target.name}[{first_row + row}] is {shown}, but must be {description}")
 
 
 def _rows_first(quantity: Quantity) -> tuple[str, ...]:

@@ -25,20 +25,20 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads, "symderive")
 
 
-def split_rows(rows: int, row_bytes: int) -> list[slice]:
+def split_rows(rows: int, row_bytes: int, least: int = LEAST_ROWS) -> list[slice]:
     """Blocks of nearly equal length that cover the rows. There is always at least one."""
-    longest = max(BLOCK_BYTES // max(row_bytes, 1), LEAST_ROWS)
+    longest = max(BLOCK_BYTES // max(row_bytes, 1), least)
     count = max(-(-rows // longest), 1)
     return [slice(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
-def map_blocks(work: Callable[[slice], T], rows: int, row_bytes: int) -> Iterator[T]:
+def map_blocks(work: Callable[[slice], T], rows: int, row_bytes: int, least: int = LEAST_ROWS) -> Iterator[T]:
     """Yield `work(block)` for each block of rows, in row order.
 
     `row_bytes` is the memory that `work` touches for one row. The blocks depend on nothing else, so neither
     do the results. They take as many threads as BLAS would have, which `OMP_NUM_THREADS` limits.
     """
-    blocks = split_rows(rows, row_bytes)
+    blocks = split_rows(rows, row_bytes, least)
     with serial_blas() as threads:
         if len(blocks) == 1 or threads == 1:
             yield from map(work, blocks)

@@ -1,29 +1,45 @@
-"""A target's domain both validates data and generates test points."""
+"""A domain both validates data and generates test points."""
 
 from __future__ import annotations
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from symderive.algebra.quantities import Domain
-from symderive.codegen.runtime import Array
+from symderive.codegen.carried.for_numpy import Array
 
-SUM_TOLERANCE = 1e-6
+TOLERANCE = 1e-6  # for sums and symmetry, which float32 keeps to seven digits
 
 
 def outside(domain: Domain, values: Array) -> Array:
     """For each row, whether it is not in the domain."""
+    rows = np.zeros(len(values), bool)
+    with np.errstate(invalid="ignore"):
+        for wrong in _faults(domain, values):
+            if wrong.any():
+                rows |= wrong.reshape(len(values), -1).any(axis=1)
+    return rows
+
+
+def _faults(domain: Domain, values: Array) -> Iterator[Array]:
     if domain.values:
-        low, high = domain.values
-        wrong = (values != low) & (values != high)
+        yield (values != domain.values[0]) & (values != domain.values[-1])
     else:
-        wrong = ~np.isfinite(values)
-        if domain.nonnegative:
-            wrong |= values <= 0 if domain.positive else values < 0
+        yield ~np.isfinite(values)
+        if domain.low > -np.inf:
+            yield values <= domain.low if domain.open_low else values < domain.low
+        if domain.high < np.inf:
+            yield values >= domain.high if domain.open_high else values > domain.high
     if domain.sums_to_one:
-        with np.errstate(invalid="ignore"):
-            off = np.abs(values @ np.ones(values.shape[-1]) - 1) > SUM_TOLERANCE
-        wrong = wrong | off[..., None] if off.any() else wrong
-    return wrong.reshape(len(values), -1).any(axis=1) if wrong.any() else np.zeros(len(values), bool)
+        yield np.abs(values @ np.ones(values.shape[-1]) - 1) > TOLERANCE
+    if domain.increasing:
+        yield values[..., 1:] <= values[..., :-1]
+    if domain.symmetric or domain.positive_definite:
+        matrices = np.nan_to_num(values.astype(float))
+        yield np.abs(matrices - matrices.mT) > TOLERANCE * np.abs(matrices).max(axis=(-2, -1), keepdims=True)
+        if domain.positive_definite:
+            yield np.linalg.eigvalsh(matrices) <= 0
 
 
 def sample(domain: Domain | None, shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from symderive.algebra.quantities import Quantity
-from symderive.calculus.kinks import kinks
 from symderive.codegen import boosting, source
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import SymderiveError
@@ -21,30 +19,21 @@ def export(model: ModelLike, to: str = "numpy") -> str:
 
 def _numpy(kernel: Kernel) -> str:
     model = kernel.model
-    shapes = "\n".join(f"    {q.name}: {_shape(q)}" for q in (*model.params, *model.inputs, *model.targets))
-    docstring = source.paragraphs("The mean loss over the examples, and its gradient by parameter.", shapes)
-    programs = [kernel.block]
-    functions = [source.function("loss_and_grad", kernel.block, "tuple[float, dict[str, Array]]", docstring)]
-    if model.prediction:
-        programs.append(kernel.prediction)
-        functions.append(source.function("predict", kernel.prediction, "Array", "yhat for each example."))
-    about = source.paragraphs(
-        "A loss and its gradients, derived by symderive.",
-        "Inside a function the example axis comes last. Nothing is clipped: where a formula would overflow, an "
-        "equal one stands in its place."
-        + " Which one can depend on a constant, so export again to change its value."
-        * bool(model.having("const")),
-        " ".join(kinks(model)),
-    )
-    return source.module(model, about, programs, functions)
-
-
-def _shape(quantity: Quantity) -> str:
-    sizes = quantity.shape if quantity.role == "param" else ("examples", *quantity.shape)
-    text = f"({', '.join(sizes)})" if sizes else "a scalar"
-    if quantity.domain and quantity.domain.name != "Real":
-        text += f", {quantity.domain.description}" + "; or integer labels" * quantity.one_hot
-    return text
+    shapes = source.shapes(kernel.arguments)
+    if kernel.is_layer:
+        pulled = "From d_out, the gradients: summed over the examples for a parameter, and by example for an input."
+        functions = [
+            ("forward", kernel.outputs, "Array", source.paragraphs("The layer's out for each example.", shapes)),
+            ("backward", kernel.pullback, "dict[str, Array]", source.paragraphs(pulled)),
+        ]
+    else:
+        docstring = source.paragraphs("The mean loss over the examples, and its gradient by parameter.", shapes)
+        functions = [("loss_and_grad", kernel.block, "tuple[float, dict[str, Array]]", docstring)]
+        if model.prediction:
+            functions.append(("predict", kernel.prediction, "Array", f"{model.prediction.name} for each example."))
+    codes = [routine.code for _, routine, _, _ in functions]
+    texts = [source.function(name, routine.code, returns, text) for name, routine, returns, text in functions]
+    return source.module(model, source.about(model, kernel.is_layer), codes, texts)
 
 
 WRITERS: dict[str, Callable[[Kernel], str]] = {

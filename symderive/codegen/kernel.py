@@ -1,33 +1,36 @@
-"""A model's derived loss and gradients as NumPy code: the only gradient that training and verification use."""
+"""A model's derived gradients as NumPy code: the only gradient that training and verification use."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sympy import Expr
 
 from symderive.algebra.graph import downstream
-from symderive.algebra.leaves import moved
-from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import EXAMPLES, axes
-from symderive.calculus.old.batch import batched, has_examples, with_examples
-from symderive.calculus.old.chain import outside_axes
-from symderive.calculus.old.sweep import Sweep
+from symderive.algebra.leaves import Entry
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity, derivative_of
+from symderive.algebra.trees import mentions
+from symderive.calculus.batch import with_examples
+from symderive.calculus.forward import diagonal, differentiated, jvp, tangent_of
+from symderive.calculus.reverse import vjp
 from symderive.calculus.stable import stabilise
 from symderive.calculus.structure import Structure
-from symderive.codegen.arguments import check_domain, checked
-from symderive.codegen.blocks import map_blocks
-from symderive.codegen.program import Mean, Program, Result, generate
-from symderive.codegen.runtime import Array
-from symderive.errors import DataError, ModelError
+from symderive.codegen.arguments import checked
+from symderive.codegen.calling import Gathering, in_blocks, refuse_unless_it_fits
+from symderive.codegen.carried.for_numpy import Array
+from symderive.codegen.plan import Each, Mean, Result, Total, parts_of, quantity_of
+from symderive.codegen.routine import Routine, generate
+from symderive.errors import ModelError
 from symderive.syntax.loading import ModelLike, load
 from symderive.syntax.model import Model
+
+Gradients = dict[str, Array]
 
 
 def compile(model: ModelLike) -> Kernel:
@@ -36,133 +39,237 @@ def compile(model: ModelLike) -> Kernel:
 
 
 class Kernel:
-    """`loss_and_grad` and `predict` check their arguments and share large inputs among threads.
+    """`loss_and_grad`, `predict`, `forward` and `backward` check their arguments and share large inputs among threads.
 
-    The properties that give a `Program` are the generated functions themselves.
+    The rest is for solvers, which pass one block of sound data at a time. All of it comes from `routine`.
     """
 
     def __init__(self, model: Model, structure: Structure | None = None) -> None:
         self.model = model
-        self.structure = structure or Structure(model, name_score=True)
-        data = (*model.inputs, *model.targets)
-        self._varying = downstream(self.structure.graph, data)
-        self._graph = batched(stabilise(self.structure.graph, self.structure.score), data)
-        self._arguments = [*model.params, *map(with_examples, data)]
+        self._variant = structure
+        self._kept: dict[tuple[str, bool], Routine] = {}
 
     def __repr__(self) -> str:
         return f"<Kernel of {self.model.title!r}>"
 
-    def loss_and_grad(self, /, **values: ArrayLike) -> tuple[float, dict[str, Array]]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (Kernel, (self.model, self._variant)) if self._variant else (compile, (self.model,))
+
+    def loss_and_grad(self, /, **values: ArrayLike) -> tuple[float, Gradients]:
         """The mean loss and its gradient by parameter. Inputs and targets have a leading example axis."""
-        loss, gradients = 0.0, dict.fromkeys((param.name for param in self.model.params), 0.0)
-        for share, (block_loss, block_gradients) in self._in_blocks(self.block, values):
-            loss += share * block_loss
-            gradients = {name: total + share * block_gradients[name] for name, total in gradients.items()}
-        return np.asarray(loss).item(), {name: np.asarray(total) for name, total in gradients.items()}
+        rows, blocks = in_blocks(self.model, self.block, values)
+        loss, gradients = Gathering(rows), defaultdict[str, Gathering](lambda: Gathering(rows))
+        for block, (block_loss, block_gradients) in blocks:
+            share = (block.stop - block.start) / rows
+            loss.add(block_loss, share)
+            for name, gradient in block_gradients.items():
+                gradients[name].add(gradient, share)
+        return np.asarray(loss.whole).item(), {name: np.asarray(total.whole) for name, total in gradients.items()}
 
     def predict(self, /, **values: ArrayLike) -> Array:
         """`yhat` for each example, from the parameters and inputs; the score where the model has no `yhat`."""
-        blocks = [block for _, block in self._in_blocks(self.prediction, values)]
-        return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
+        return self._by_example(self.prediction, values)
 
-    def _in_blocks(self, program: Program, values: Mapping[str, ArrayLike]) -> Iterator[tuple[float, Any]]:
-        """The program's result on each block of examples, and that block's share of them."""
-        arrays, sizes = checked(self.model, program.arguments, values)
-        rows = sizes.get(EXAMPLES, 1)
-        data = [argument for argument in program.arguments if has_examples(argument)]
+    def forward(self, /, **values: ArrayLike) -> Array:
+        """A layer's `out`, or the loss, for each example."""
+        return self._by_example(self.outputs, values)
 
-        def run(block: slice) -> tuple[float, Any]:
-            part = {argument.name: arrays[argument.name][block] for argument in data}
-            for target in data:
-                if target.domain:
-                    check_domain(target, part[target.name], block.start, sizes)
-            try:
-                return (block.stop - block.start) / rows, program(**arrays | part)
-            except np.linalg.LinAlgError:
-                raise DataError("a matrix that the model inverts is singular at these values") from None
+    def backward(self, /, **values: ArrayLike) -> Gradients:
+        """From `d_out`, a layer's gradients: summed over the examples for a parameter, and by example for an input."""
+        rows, blocks = in_blocks(self.model, self.pullback, values)
+        gradients = {source.name: Gathering(rows) for source in self.sources}
+        for block, parts in blocks:
+            for source in self.sources:
+                whole, part = gradients[source.name], parts[source.name]
+                whole.add(part) if source.role == "param" else whole.place(block, part)
+        return {name: np.asarray(gradient.whole) for name, gradient in gradients.items()}
 
-        per_row = (math.prod(sizes.get(s, 1) for s in shape[:-1]) for shape in program.shapes if EXAMPLES in shape)
-        return map_blocks(run, rows, 8 * sum(per_row))
+    def _by_example(self, routine: Routine, values: Mapping[str, ArrayLike]) -> Array:
+        rows, blocks = in_blocks(self.model, routine, values)
+        result = Gathering(rows)
+        for block, part in blocks:
+            result.place(block, part)
+        return np.asarray(result.whole)
+
+    def routine(self, result: Result, given: Sequence[Quantity] = (), program: Program | None = None) -> Routine:
+        """The function for any of the model's quantities and their derivatives, or for those of a larger `program`.
+
+        It takes `given`, which may be defined quantities such as the score, then whatever else it needs.
+        """
+        parts = list(parts_of(result))
+        derived = [quantity for quantity in map(quantity_of, parts) if quantity.derivative]
+        program = program or (self.gradients if derived else self.program)
+        for quantity in derived:
+            program = differentiated(program, quantity)
+        weights = {part.weights for part in parts if not isinstance(part, Quantity) and part.weights}
+        data = [*self.data, *weights, *(quantity for quantity in given if quantity in self._varying)]
+        return generate(self.model, program, result, data, given, self.arguments)
 
     @cached_property
-    def block(self) -> Program:
+    def structure(self) -> Structure:
+        return self._variant or Structure(self.model, name_score=True)
+
+    @cached_property
+    def program(self) -> Program:
+        """The model's lines in their stable forms."""
+        if self.is_layer:
+            return replace(self.model.program, lines=stabilise(self.model.graph, None))
+        return replace(self.model.program, lines=stabilise(self.structure.graph, self.structure.score))
+
+    @cached_property
+    def gradients(self) -> Program:
+        """The program with the gradients of `sources`."""
+        score = [] if self.is_layer or not self.structure.score else [self.structure.score]
+        return vjp(self.program, [*self.sources, *score], named=score)
+
+    @property
+    def is_layer(self) -> bool:
+        return self.model.program.seed != 1
+
+    @property
+    def sources(self) -> tuple[Quantity, ...]:
+        return (*self.model.params, *(x for x in self.model.inputs if self.is_layer and not x.is_token))
+
+    @property
+    def arguments(self) -> tuple[Quantity, ...]:
+        return (*self.model.params, *self.model.inputs, *self.model.targets)
+
+    @cached_property
+    def data(self) -> tuple[Quantity, ...]:
+        """What is given for each example. A layer without inputs has no examples."""
+        declared = (*self.model.inputs, *self.model.targets)
+        return (*declared, *mentions(self.model.program.seed)) if declared else ()
+
+    @cached_property
+    def _varying(self) -> set[Quantity]:
+        return downstream(self.program, self.data)
+
+    @cached_property
+    def block(self) -> Routine:
         """(mean loss, gradient by parameter name)."""
-        loss = self._batched(self.model.loss)
-        mean: Callable[[Quantity], Result] = Mean if has_examples(loss) else lambda quantity: quantity
-        gradients = {param.name: mean(param.adjoint) for param in self.model.params}
-        return generate(self.model, self._sweep.graph, (mean(loss), gradients), self._arguments)
+        return self.routine(self._loss_and_gradients(Mean), self.arguments)
 
     @cached_property
-    def head(self) -> Program:
-        """From the score: (loss, its gradient at the score), for each example."""
-        return self._from_score((self._batched(self.model.loss), self.score.adjoint))
+    def each(self) -> Routine:
+        """(each example's loss, each example's gradient by parameter name)."""
+        return self.routine(self._loss_and_gradients(Each))
+
+    def _loss_and_gradients(self, over: Callable[[Quantity], Result]) -> Result:
+        return over(self.model.loss), {param.name: over(param.adjoint) for param in self.model.params}
 
     @cached_property
-    def losses(self) -> Program:
-        """From the score: each example's loss."""
-        return self._from_score(self._batched(self.model.loss))
+    def prediction(self) -> Routine:
+        """From the parameters and inputs: what `predict` returns."""
+        if self.is_layer:
+            return self.outputs
+        if not (result := self.model.prediction or self.structure.score):
+            raise ModelError("the model has nothing to predict; name the prediction yhat")
+        return self.routine(result)
 
     @cached_property
-    def curvature(self) -> Program:
-        """From the score: the second derivative of each example's loss."""
-        hessian, expr = self._second(diagonal=False)
-        return self._from_score(hessian, {hessian: expr})
+    def outputs(self) -> Routine:
+        """What `forward` returns."""
+        assert self.program.output is not None
+        return self.routine(Each(self.program.output), self.arguments if self.is_layer else ())
 
     @cached_property
-    def curvature_diagonal(self) -> Program:
-        """From the score: the diagonal of that second derivative."""
-        hessian, expr = self._second(diagonal=True)
-        return self._from_score(hessian, {hessian: expr})
+    def pullback(self) -> Routine:
+        """What `backward` returns."""
+        if not self.is_layer:
+            raise ModelError("backward is for a layer, which ends in 'out = …'; a loss has loss_and_grad")
+        result = {q.name: (Total if q.role == "param" else Each)(q.adjoint) for q in self.sources}
+        return self.routine(result, [*mentions(self.program.seed), *self.arguments])
+
+    def total(self, weights: Array | None, /, **arrays: Any) -> tuple[Any, Gradients]:
+        """The weighted sums of the examples' losses, and of their gradients."""
+
+        def make(by: Quantity | None) -> Routine:
+            return self.routine(self._loss_and_gradients(lambda quantity: Total(quantity, by)))
+
+        return self._weighted("total", make, weights)(**arrays, **{self._weights.name: weights})
+
+    def hessian_times(self, direction: Mapping[str, Array], weights: Array | None, /, **arrays: Any) -> Gradients:
+        """The change in `total`'s gradients along a direction, which is given by parameter name."""
+
+        def make(by: Quantity | None) -> Routine:
+            slopes = [param.adjoint for param in self.model.params]
+            program = jvp(self.gradients, slopes, {param: Entry(q) for param, q in self._directions.items()})
+            return self.routine({p.name: Total(tangent_of(p.adjoint), by) for p in self.model.params}, (), program)
+
+        along = {quantity.name: direction[param.name] for param, quantity in self._directions.items()}
+        return self._weighted("hessian_times", make, weights)(**arrays, **along, **{self._weights.name: weights})
+
+    def hessian(self, weights: Array | None, /, **arrays: Any) -> dict[str, Gradients]:
+        """The second derivatives of `total`. Entry [a][b] has the axes of a, then those of b."""
+        params = self.model.params
+
+        def make(by: Quantity | None) -> Routine:
+            return self.routine(
+                {a.name: {b.name: Total(derivative_of(None, a, b), by) for b in params} for a in params}
+            )
+
+        routine = self._weighted("hessian", make, weights)
+        sizes = checked(self.model, params, {param.name: arrays[param.name] for param in params})[1]
+        refuse_unless_it_fits(routine.footprint(sizes), 1)
+        return routine(**arrays, **{self._weights.name: weights})
+
+    def _weighted(self, purpose: str, make: Callable[[Quantity | None], Routine], weights: Array | None) -> Routine:
+        key = purpose, weights is not None and bool(self.data)
+        if key not in self._kept:
+            self._kept[key] = make(self._weights if key[1] else None)
+        return self._kept[key]
 
     @cached_property
-    def slope_and_curvature(self) -> Program:
-        """From the score: the gradient and the diagonal of the second derivative, as boosting takes them."""
-        hessian, expr = self._second(diagonal=True)
-        return self._from_score((self.score.adjoint, hessian), {hessian: expr})
+    def _weights(self) -> Quantity:
+        return Quantity(self.model.unused("weights"), "input")
 
     @cached_property
-    def link(self) -> Program:
-        """From the score: the prediction."""
-        return self._from_score(self._batched(self.model.prediction) if self.model.prediction else self.score)
+    def _directions(self) -> dict[Quantity, Quantity]:
+        return {p: Quantity(self.model.unused(f"{p.name}_direction"), "param", p.shape) for p in self.model.params}
 
     @cached_property
     def score(self) -> Quantity:
-        return self._batched(self.structure.required_score("this"))
-
-    def _from_score(self, result: Result, more: Mapping[Quantity, Expr] | None = None) -> Program:
-        return generate(self.model, {**self._sweep.graph, **(more or {})}, result, [self.score], self._arguments)
+        """The score, with an example axis if it has one."""
+        return with_examples(self._score) if self._score in self._varying else self._score
 
     @cached_property
-    def prediction(self) -> Program:
-        """From the parameters and inputs: what `predict` returns."""
-        if not (self.model.prediction or self.structure.score):
-            raise ModelError("the model has nothing to predict; name the prediction yhat")
-        result = self._batched(self.model.prediction) if self.model.prediction else self.score
-        return generate(self.model, self._graph, result, [], self._arguments)
+    def _score(self) -> Quantity:
+        return self.structure.required_score("this")
 
     @cached_property
-    def _sweep(self) -> Sweep:
-        score = self.score if self.structure.score else None
-        return Sweep(self._graph, self._batched(self.model.loss), self.model.params, score, for_code=True)
+    def head(self) -> Routine:
+        """From the score: (loss, its gradient at the score), for each example."""
+        return self.routine((Each(self.model.loss), Each(self._score.adjoint)), [self._score])
 
     @cached_property
-    def _second_derivative(self) -> Expr:
-        return self._sweep.second_derivative(self.score)
+    def losses(self) -> Routine:
+        """From the score: each example's loss."""
+        return self.routine(Each(self.model.loss), [self._score])
 
-    def _second(self, diagonal: bool) -> tuple[Quantity, Expr]:
-        """The Hessian at the score, whose axes are a row, a column and the example; or its diagonal."""
-        score, expr = self.score, self._second_derivative
-        hessian = replace(score, name=self.model.unused(f"dd_{score.name}"))
-        if score.shape[:1] in ((), (EXAMPLES,)):
-            return hessian, expr
-        (row, *example), column = axes(score.shape), outside_axes(score)[0]
-        if diagonal:
-            return hessian, self._sweep.simplify(moved(expr, [column], [row])).expr
-        hessian = replace(hessian, shape=score.shape[:1] + score.shape)
-        return hessian, moved(expr, [row, column, *example], axes(hessian.shape))
+    @cached_property
+    def link(self) -> Routine:
+        """From the score: the prediction."""
+        return self.routine(self.model.prediction or self._score, [self._score])
 
-    def _batched(self, quantity: Quantity) -> Quantity:
-        return with_examples(quantity) if quantity in self._varying else quantity
+    @cached_property
+    def curvature(self) -> Routine:
+        """From the score: the second derivative of each example's loss."""
+        return self.routine(Each(derivative_of(None, self._score, self._score)), [self._score], self._curved[0])
+
+    @cached_property
+    def curvature_diagonal(self) -> Routine:
+        """From the score: the diagonal of that second derivative."""
+        return self.routine(Each(self._curved[1]), [self._score], self._curved[0])
+
+    @cached_property
+    def slope_and_curvature(self) -> Routine:
+        """From the score: the gradient and the diagonal of the second derivative, as boosting takes them."""
+        return self.routine((Each(self._score.adjoint), Each(self._curved[1])), [self._score], self._curved[0])
+
+    @cached_property
+    def _curved(self) -> tuple[Program, Quantity]:
+        hessian = derivative_of(None, self._score, self._score)
+        return diagonal(differentiated(self.gradients.cut(self._score), hessian), hessian)
 
 
 _kernel = lru_cache(maxsize=64)(Kernel)

@@ -1,189 +1,196 @@
-"""Printing index notation as vectorised NumPy: contractions become `@`, and broadcasting follows the indices."""
+"""The one printer: from array operations to statements, for any back end.
+
+A value gets a variable if the model names it, if it is used twice, or if its line would be too long. An array that
+nothing else will read is overwritten, where the back end has a spelling for that.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
-from string import ascii_lowercase
-from typing import NamedTuple, Protocol
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
-import sympy
-from sympy import Expr, Mul
+from symderive.algebra.subscripts import EXAMPLES
+from symderive.codegen.arrays import operations as ops
+from symderive.codegen.arrays.operations import Op, in_order, owner
+from symderive.codegen.backends import LoopText
+from symderive.codegen.names import Names
+from symderive.codegen.spelling import Code, key_of, spelled
 
-from symderive.algebra.brackets import Delta
-from symderive.algebra.functions import FUNCTIONS, Where
-from symderive.algebra.leaves import Entry, Leaf, free
-from symderive.algebra.operators import Inverse, LogDet, Max
-from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import EXAMPLES, Index, Subscript
-from symderive.algebra.sums import Operator, Sum
-from symderive.algebra.trees import walk
-from symderive.calculus.batch import in_memory_order
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.formula import ATOM, PRECEDENCE, Formula
-from symderive.syntax.old.reading import Reading
+LONGEST_EXPRESSION = 88  # which leaves room on a line of 120 for the indent and the name
 
-LONG_LINE = 90
-
-Axes = tuple[Index, ...]
-
-
-class Spelling(Protocol):
-    """How sizes and modules are spelled, where the model has taken their usual names."""
-
-    def module(self, name: str) -> str: ...
-
-    def size(self, name: str) -> str: ...
+_WORDS: Mapping[object, str] = {
+    **dict.fromkeys((">", ">=", "<", "<=", "==", "!=", "&", "~"), "mask"),
+    "+": "total",
+    "-": "shifted",
+    "*": "product",
+    "/": "ratio",
+    "**": "power",
+    "negative": "minus",
+    "where": "chosen",
+    ops.MatMul: "product",
+    ops.Reshape: "flat",
+    ops.Gather: "picked",
+    ops.Pad: "padded",
+}
 
 
-class Array(NamedTuple):
-    """The array whose entry at these subscripts is `expr`."""
+class Printer:
+    """`wishes` has the model's names for values, `words` says what some others are, and `known` ones are at hand."""
 
-    expr: Expr
-    subscripts: tuple[Subscript, ...]
+    def __init__(
+        self,
+        names: Names,
+        wishes: Mapping[Op, str],
+        words: Mapping[Op, str],
+        known: Mapping[Op, str],
+        results: Sequence[Op],
+    ) -> None:
+        self.names, self.words, self.known, self.results = names, words, known, results
+        needed = set(in_order(results, known.__contains__))
+        self.order = in_order([*(op for op in wishes if op in needed), *results], known.__contains__)
+        self.variables = {op: op.name for op in self.order if isinstance(op, ops.Given)} | dict(known)
+        self.wishes = {op: names.unused(wishes[op]) for op in self.order if op in wishes and op not in known}
+        self.lines: list[str] = []
+        self._code = {op: Code(name) for op, name in self.variables.items()}
+        self._counter = ""
+        self._uses = self._count_uses()
+        self._readers: dict[Op, set[Op | None]] = defaultdict(set)  # of each array's memory; None is the caller
+        for reader, operands in [(None, results), *((op, self._operands(op)) for op in self.order if not op.is_view)]:
+            for operand in operands:
+                self._readers[owner(operand, known.__contains__)].add(reader)
+        self._pending: dict[Op, set[Op]] = {}  # for text that is in no statement yet, the operations in it
+        self._run: set[Op] = set()
+        self._sources: dict[Op, frozenset[Op]] = {}
+        for op in in_order(results) if names.backend.maps_over_arguments else ():
+            own = [op] if isinstance(op, ops.Given | ops.State) else []
+            self._sources[op] = frozenset(own).union(*(self._sources[operand] for operand in op.operands))
 
+    def print(self, conditions: Mapping[Op, str] | None = None, named: Iterable[Op] = ()) -> list[str]:
+        """Write the statements into `lines`, and give each result's text.
 
-@dataclass
-class NumPyPrinter(Reading):
-    """Prints expressions as arrays that broadcast to `axes`. Anything that it does not know is an error."""
+        A result with a condition is None unless that holds. Those that are `named` are sure to be variables.
+        """
+        conditions = conditions or {}
+        serves: dict[Op, set[Op]] = defaultdict(set, {result: {result} for result in self.results})
+        for op in reversed(self.order):
+            for operand in self._operands(op):
+                serves[operand] |= serves[op]
+        only_for = {op: min(serves[op], key=id) for op in self.order if len(serves[op]) == 1}
+        self._uses.update([*named, *conditions] * 2)
+        self._statements([op for op in self.order if only_for.get(op) not in conditions])
+        for op in [*named]:
+            self._assign(op)
+        for result, condition in conditions.items():
+            if only_for.get(result) is result and result not in self.variables:
+                before, self.lines = self.lines, []
+                self._statements([op for op in self.order if only_for.get(op) is result])
+                self._assign(result)
+                body = [f"    {line}" for line in self.lines]
+                self.lines = [*before, f"{self.variables[result]} = None", f"if {condition}:", *body]
+        return [self._code[result].text for result in self.results]
 
-    rows_first: Collection[Quantity]  # the arguments, whose example axis comes first
-    spelling: Spelling
-    axes: Axes = ()
+    def _operands(self, op: Op) -> Sequence[Op]:
+        return () if op in self.known else op.operands
 
-    def doprint(self, item: Array | sympy.Symbol | str) -> str:
-        """The entry point for `lambdify`. Anything but an `Array` is code already."""
-        if not isinstance(item, Array):
-            return str(item)
-        code, terms = self.array(*item), list[str]()
-        first = code
-        while len(str(code)) > LONG_LINE and first.op in ("+", "-"):  # one term to a line
-            terms.insert(0, f"{first.op} {first.args[1].within(PRECEDENCE['*'])}")
-            first = first.args[0]
-        return "\n        ".join(["(", str(first), *terms]) + "\n    )" if terms else str(code)
+    def _is_free(self, op: Op) -> bool:
+        """Whether it costs next to nothing to work this out again at each use."""
+        cheap = op.kind == "number" or isinstance(op, ops.Arrange | ops.Slice | ops.Step | ops.Broadcast)
+        return cheap and op not in self.wishes and not (isinstance(op, ops.Map) and op.operands[0].operands)
 
-    def array(self, expr: Expr, subscripts: Sequence[Subscript]) -> Formula:
-        """Code for the array of exactly these axes."""
-        axes = tuple(index for index in subscripts if isinstance(index, Index))
-        code = replace(self, axes=axes).read(expr)
-        if free(expr) != set(axes):
-            code = self._np("full", self._shape(axes), _code(repr(float(expr))) if expr.is_Number else code)
-        return code if len(axes) == len(subscripts) else self._np("reshape", code, self._shape(subscripts))
+    def _count_uses(self) -> Counter[Op]:
+        uses = Counter(self.results)
+        for op in reversed(self.order):
+            for operand in self._operands(op):
+                repeats = isinstance(op, ops.Loop) or (op.inside and not operand.inside)
+                uses[operand] += 2 if repeats else uses[op] if self._is_free(op) else 1
+        return uses
 
-    def read(self, expr: Expr) -> Formula:
-        own = tuple(index for index in self.axes if index in free(expr))
-        if own and own != self.axes[-len(own) :]:
-            return self._placed(self.array(expr, own), own)
-        if isinstance(expr, Where) and expr.args[1:] == (1, 0):
-            return build.apply("*", _code("1.0"), self.read(expr.args[0]))
-        return super().read(expr)
+    def _statements(self, order: Sequence[Op], inside: ops.Time | None = None) -> None:
+        for op in order:
+            if op in self._code or op.inside is not inside:
+                continue
+            if isinstance(op, ops.Loop):
+                self._loop(op)
+                continue
+            self._express(op)
+            if op in self.wishes or (self._uses[op] > 1 and not self._is_free(op)):
+                self._assign(op)
 
-    def product(self, factors: Sequence[Expr]) -> Formula:
-        # After another factor, a condition multiplies as it is.
-        plain = [f.args[0] if isinstance(f, Where) and f.args[1:] == (1, 0) else f for f in factors[1:]]
-        return super().product([factors[0], *plain])
+    def _express(self, op: Op) -> None:
+        while True:
+            operands = self._overwriting(op)
+            codes = [self._code[operand] for operand in operands or op.operands]
+            self._code[op] = spelled(op, codes, self.names, operands is not None, self._counter)
+            inline = [operand for operand in op.operands if operand in self._pending and operand.kind != "number"]
+            longest = max(inline, key=lambda operand: len(self._code[operand].text), default=None)
+            if len(self._code[op].text) <= LONGEST_EXPRESSION or not longest or len(self._code[longest].text) < 20:
+                break
+            self._assign(longest)
+        self._pending[op] = {op}.union(*(self._pending.get(operand, ()) for operand in op.operands))
 
-    def call(self, function: str, *args: Formula) -> Formula:
-        module, name = str(FUNCTIONS[function].numeric).split(".")
-        return Formula(f"{self.spelling.module(module)}.{name}", args)
+    def _assign(self, op: Op) -> None:
+        if op not in self.variables:
+            name = self.variables[op] = self.wishes.get(op) or self.names.unused(self._description(op))
+            self.lines.append(f"{name} = {self._code[op].text}")
+            self._code[op] = Code(name)
+            self._run |= self._pending.pop(op)
 
-    def constant(self, expr: Expr) -> Formula:
-        infinity = _code(f"{self.spelling.module('np')}.inf")
-        return {sympy.pi: _code(f"{self.spelling.module('np')}.pi"), -sympy.oo: build.apply("neg", infinity)}[expr]
+    def _description(self, op: Op) -> str:
+        """A name such as max_z: what is done, and to which quantity, if only to one."""
+        if isinstance(op, ops.Range):
+            return "rows" if str(op.shape[0]) == EXAMPLES else f"along_{op.shape[0]}"
 
-    def size(self, name: str) -> Formula:
-        return _code(self.spelling.size(name))
+        def is_named(part: Op) -> bool:
+            return part is not op and (part in self.wishes or part in self.known or isinstance(part, ops.Given))
 
-    def leaf(self, leaf: Leaf) -> Formula:
-        if isinstance(leaf, Entry):
-            return self._entry(leaf)
-        if isinstance(leaf, Delta):
-            return self._placed(self._np("eye", self.size(min(leaf.free).size)), self._among(leaf.free))
-        assert isinstance(leaf, Operator)
-        body, bound = leaf.opened(self.axes)
-        others = self._among(free(body))
-        if isinstance(leaf, Sum):
-            return self._placed(self._contracted(body, bound[0], others), others)
-        if isinstance(leaf, Max):
-            return self._placed(self._reduced("max", body, bound, others), others)
-        matrices = self.array(body, others + bound)
-        if isinstance(leaf, Inverse):
-            return self._placed(self._np("linalg.inv", matrices), others + leaf.at)
-        assert isinstance(leaf, LogDet)
-        return self._placed(_code(f"{self._np('linalg.slogdet', matrices)}.logabsdet"), others)
+        if isinstance(op, ops.Map) and op.function == "-" and getattr(op.operands[0], "value", None) == 1:
+            return f"one_minus_{self.variables[op.operands[1]]}" if is_named(op.operands[1]) else "complement"
+        made = op if isinstance(op, ops.Reshape) else owner(op, self.known.__contains__)
+        action = getattr(made, "function", type(made))
+        word = self.words.get(op) or _WORDS.get(action) or (action if isinstance(action, str) else "part")
+        subjects = [self.variables.get(part) for part in in_order([op], is_named) if is_named(part)]
+        return f"{word}_{subjects[0]}" if len(subjects) == 1 and subjects[0] else word
 
-    def _entry(self, entry: Entry) -> Formula:
-        code, at = _code(entry.quantity.name), self._layout(entry)
-        if 0 in at:
-            code = _code(f"{code}[{', '.join('0' if index == 0 else ':' for index in at)}]")
-        indices = tuple(index for index in at if isinstance(index, Index))
-        if len(set(indices)) < len(indices):
-            return self._placed(self._einsum([(code, indices)], self._among(indices)), self._among(indices))
-        return self._placed(code, indices)
+    def _overwriting(self, op: Op) -> Sequence[Op] | None:
+        """The operands with one first that may be overwritten, if there is one."""
+        if op.kind != "real" or not op.shape or f"{key_of(op)}_" not in self.names.backend.spellings:
+            return None
+        orders = [op.operands, op.operands[::-1]] if key_of(op) in ("+", "*") else [op.operands]
+        earlier = {op}.union(*(self._pending.get(operand, ()) for operand in op.operands))
+        for target, *others in orders:
+            memory = target
+            while isinstance(memory, ops.Arrange | ops.Reshape) and memory not in self.known:
+                memory = memory.operands[0]
+            is_own = not (memory.is_view or memory in self.known or isinstance(memory, ops.Given | ops.State))
+            fits = target.kind == "real" and target.shape == op.shape and memory.inside is op.inside
+            is_last = all(reader in earlier or reader in self._run for reader in self._readers[memory])
+            overlaps = any(other is not target and owner(other) is memory for other in others)
+            # Under vmap, an array cannot take in values that have an axis which it lacks.
+            covers = not self._sources or all(self._sources[other] <= self._sources[target] for other in others)
+            if is_own and fits and is_last and covers and not overlaps:
+                return [target, *others]
+        return None
 
-    def _layout(self, entry: Entry) -> tuple[Subscript, ...]:
-        return entry.at[-1:] + entry.at[:-1] if entry.quantity in self.rows_first else entry.at
-
-    def _contracted(self, body: Expr, index: Index, others: Axes) -> Formula:
-        factors = sorted(Mul.make_args(body), key=lambda factor: -len(free(factor)))
-        left = [factor for factor in factors if others[0] in free(factor)] if others else factors[:1]
-        right = [factor for factor in factors if factor not in left]
-        if right and len(others) <= 2 and free(Mul(*left)).isdisjoint(others[1:]):
-            if len(others) == 2:  # what varies with neither side multiplies the left, which is seldom the data
-                left += [factor for factor in right if others[1] not in free(factor)]
-                right = [factor for factor in right if factor not in left]
-            return self._product(Mul(*left), Mul(*right), index, others)
-        if free(factors[0]) == free(body):
-            return self._reduced("sum", body, (index,), others)
-        operands = [(factor, in_memory_order(free(factor))) for factor in factors]
-        return self._einsum([(self.array(factor, axes), axes) for factor, axes in operands], others)
-
-    def _product(self, left: Expr, right: Expr, index: Index, others: Axes) -> Formula:
-        is_data = [isinstance(side, Entry) and side.quantity in self.rows_first for side in (left, right)]
-        if index.size == EXAMPLES and len(others) == 2 and is_data == [False, True]:  # BLAS is quicker with data first
-            return _code(f"{self._product(right, left, index, others[::-1])}.T")
-        sides = self.array(left, (*others[:1], index)), self.array(right, (index, *others[1:]))
-        # `@` keeps Python's lock while it makes a small result, however long the sum; `dot` lets threads run.
-        return self._np("dot", *sides) if index.size == EXAMPLES else Formula("@", sides)
-
-    def _reduced(self, method: str, body: Expr, bound: Axes, others: Axes) -> Formula:
-        """`body.sum(axis=…)`, with the bound axes where the body's widest array has them."""
-        entries = [part for part in walk(body) if isinstance(part, Entry)]
-        layouts = [tuple(index for index in self._layout(entry) if isinstance(index, Index)) for entry in entries]
-        fitting = [axes for axes in layouts if sorted(axes, key=repr) == sorted(bound + others, key=repr)]
-        fitting = [axes for axes in fitting if tuple(index for index in axes if index not in bound) == others]
-        axes = min(fitting, key=lambda found: found[0].size == EXAMPLES, default=bound + others)
-        places = tuple(axes.index(index) for index in bound)
-        option = f"axis={places[0] if len(places) == 1 else places}" if others else ""
-        return _code(f"{self.array(body, axes).within(ATOM)}.{method}({option})")
-
-    def _einsum(self, operands: Sequence[tuple[Formula, Axes]], result: Axes) -> Formula:
-        letters = dict(zip(dict.fromkeys(i for _, axes in operands for i in axes), ascii_lowercase, strict=False))
-        *inputs, output = ("".join(map(letters.__getitem__, axes)) for axes in (*(a for _, a in operands), result))
-        return self._np("einsum", _code(f'"{",".join(inputs)}->{output}"'), *(code for code, _ in operands))
-
-    def _placed(self, code: Formula, own: Sequence[Subscript]) -> Formula:
-        """Transpose an array with these axes, and pad it, so that it lines up with `self.axes`."""
-        order = self._among(own)
-        if order != tuple(own):
-            permutation = ", ".join(str(own.index(index)) for index in order)
-            turned = order == tuple(own)[::-1]
-            code = _code(f"{code.within(ATOM)}.T" if turned else f"{code.within(ATOM)}.transpose({permutation})")
-        tail = self.axes[self.axes.index(order[0]) :] if order else ()
-        if tail != order:
-            code = _code(f"{code.within(ATOM)}[{', '.join(':' if index in order else 'None' for index in tail)}]")
-        return code
-
-    def _among(self, indices: Collection[Subscript]) -> Axes:
-        return tuple(index for index in self.axes if index in indices)
-
-    def _shape(self, subscripts: Sequence[Subscript]) -> Formula:
-        sizes = [str(self.size(index.size)) if isinstance(index, Index) else "1" for index in subscripts]
-        return _code(sizes[0] if len(sizes) == 1 else f"({', '.join(sizes)})")
-
-    def _np(self, function: str, *args: Formula) -> Formula:
-        return Formula(f"{self.spelling.module('np')}.{function}", args)
-
-
-def _code(text: str) -> Formula:
-    return Formula("code", value=text)
+    def _loop(self, loop: ops.Loop) -> None:
+        names = self.names
+        self._counter = self._counter or names.unused("t")
+        firsts = []
+        for state in loop.states:
+            self.variables[state] = names.unused(state.name)
+            self._code[state] = Code(self.variables[state])
+            firsts.append(spelled(ops.Full((), state.shape, "real"), [Code("0")], names, False, "").text)
+        before, self.lines = self.lines, []
+        self._statements(self.order, loop.time)
+        body, values = self.lines, [self._code[operand].text for operand in loop.operands]
+        histories = []
+        for op in self.order:
+            if isinstance(op, ops.History) and op.operands[0] is loop and op not in self.known:
+                self.variables[op] = self.wishes.get(op) or names.unused("steps")
+                self._code[op] = Code(self.variables[op])
+                histories.append((self.variables[op], values[op.place]))
+        states = list(zip(map(self.variables.__getitem__, loop.states), firsts, values, strict=False))
+        length = names.lengths(loop.shape)
+        text = LoopText(self._counter, length, loop.backward, states, histories, body, names.unused, names.spell)
+        self.lines = [*before, *names.backend.loop(text)]
+        self._code[loop] = Code("")
+        self._run.add(loop)

@@ -2,42 +2,104 @@
 
 from __future__ import annotations
 
-import inspect
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
 
-from symderive.codegen.program import GLOBALS, Program
+from symderive.algebra.quantities import DOMAINS, Quantity
+from symderive.calculus.kinks import kinks
+from symderive.codegen import carried
+from symderive.codegen.backends import Backend
+from symderive.codegen.functions import Function
 from symderive.syntax.model import Model
 from symderive.syntax.source import printable
 
 WIDTH = 100
 
 
-def function(name: str, program: Program, returns: str, docstring: str) -> str:
-    """A generated function under a name and a typed signature. Its body is the one that was compiled."""
-    arguments = [f"{argument.name}: Array" for argument in program.arguments]
-    signature = f"def {name}({', '.join(arguments)}) -> {returns}:"
-    if len(signature) > WIDTH:
-        signature = "\n".join([f"def {name}(", *(f"    {argument}," for argument in arguments), f") -> {returns}:"])
-    return f"{signature}\n{textwrap.indent(_quoted(docstring), '    ')}\n{program.body.rstrip()}"
+def function(name: str, code: Function, returns: str = "", docstring: str = "") -> str:
+    """A generated function under a name, and with types if it says what it `returns`."""
+    names = [*(argument.name for argument in code.arguments), *code.others]
+    head = signature(name, [f"{each}: Array" for each in names] if returns else names, returns)
+    described = [textwrap.indent(quoted(docstring), "    ")] if docstring else []
+    return "\n".join([*code.decorators, head, *described, code.body.rstrip()])
 
 
-def module(model: Model, docstring: str, programs: Sequence[Program], functions: Sequence[str]) -> str:
-    """The docstring, the model as a comment, the imports, the functions, and what those call."""
-    spellings = {(name, spelling) for program in programs for name, spelling in program.globals.items()}
-    used = {name for name, _ in spellings}
+def signature(name: str, parameters: Sequence[str], returns: str = "") -> str:
+    end = f") -> {returns}:" if returns else "):"
+    line = f"def {name}({', '.join(parameters)}{end}"
+    return line if len(line) <= WIDTH else "\n".join([f"def {name}(", *(f"    {each}," for each in parameters), end])
+
+
+def compiled(code: Function) -> Callable[..., Any]:
+    """The function itself. Its source is entered in no cache, so it goes when the function does."""
+    scope = dict(_library(code.backend, frozenset(carried.needed(code.backend.name, code.globals))))
+    defined: dict[str, Any] = {}
+    exec("\n".join(_aliases([code.globals])), scope)
+    exec(compile(function("routine", code), "<generated>", "exec"), scope, defined)
+    return defined["routine"]
+
+
+@cache
+def _library(backend: Backend, used: frozenset[str]) -> Mapping[str, Any]:
+    scope: dict[str, Any] = {}
+    exec(compile("\n".join([_imports(backend, used), *_carried(backend, used)]), "<generated>", "exec"), scope)
+    return scope
+
+
+def module(
+    model: Model, docstring: str, codes: Sequence[Function], definitions: Sequence[str], also: Iterable[str] = ()
+) -> str:
+    """The docstring, the model as a comment, the imports, the definitions, and what those call.
+
+    `also` lists the global names that the definitions use outside the generated functions.
+    """
+    backend = codes[0].backend
+    used = carried.needed(backend.name, [*also, *(name for code in codes for name in code.globals)])
     lines = map(printable, model.source.strip().split("\n"))
-    imports = ["from typing import Any", "", "import numpy as np", "from numpy.typing import ArrayLike, NDArray"]
-    imports += ["from scipy import special"] * ("special" in used)
-    head = [
-        _quoted(docstring),
-        "\n".join(["# The model:", "#", *(f"#     {line}".rstrip() for line in lines)]),
-        "\n".join(imports),
-        "Array = NDArray[Any]",
-    ]
-    called = [inspect.getsource(GLOBALS[name]()).rstrip() for name in ("floats", "one_hot") if name in used]
-    aliases = "\n".join(f"{spelling} = {name}" for name, spelling in sorted(spellings) if spelling != name)
-    return "\n\n\n".join(filter(None, ["\n\n".join(head), *functions, *called, aliases])) + "\n"
+    comment = "\n".join(["# The model:", "#", *(f"#     {line}".rstrip() for line in lines)])
+    head = "\n\n".join([quoted(docstring), comment, _imports(backend, used)])
+    aliases = "\n".join(_aliases([code.globals for code in codes]))
+    return "\n\n\n".join(filter(None, [head, *definitions, *_carried(backend, used), aliases])) + "\n"
+
+
+def _imports(backend: Backend, used: Iterable[str]) -> str:
+    groups = ([line for name, line in group.items() if not name or name in used] for group in backend.imports)
+    return "\n\n".join("\n".join(lines) for lines in groups if lines)
+
+
+def _carried(backend: Backend, used: Iterable[str]) -> list[str]:
+    return [text for name, (text, _) in carried.functions(backend.name).items() if name in used]
+
+
+def _aliases(spellings: Iterable[Mapping[str, str]]) -> list[str]:
+    return sorted({f"{alias} = {name}" for each in spellings for name, alias in each.items() if alias != name})
+
+
+def about(model: Model, is_layer: bool, *more: str) -> str:
+    """The docstring of a module with a model's gradients."""
+    constants = " Which one can depend on a constant, so export again to change its value."
+    return paragraphs(
+        f"{'A layer' if is_layer else 'A loss'} and its gradients, derived by symderive.",
+        *more,
+        "Nothing is clipped: where a formula would overflow, an equal one stands in its place."
+        + constants * bool(model.having("const")),
+        " ".join(kinks(model)),
+    )
+
+
+def shapes(arguments: Sequence[Quantity]) -> str:
+    """An indented line about each argument."""
+    return "\n".join(f"    {argument.name}: {_shape(argument)}" for argument in arguments)
+
+
+def _shape(quantity: Quantity) -> str:
+    sizes = quantity.shape if quantity.role == "param" else ("examples", *quantity.shape)
+    if quantity.one_hot:
+        return f"({', '.join(sizes[:-1])}), labels below {sizes[-1]}" + "; or one-hot rows" * (not quantity.is_token)
+    text = f"({', '.join(sizes)})" if sizes else "a scalar"
+    return f"{text}, {quantity.domain.description}" if quantity.domain and quantity.domain != DOMAINS["Real"] else text
 
 
 def paragraphs(*texts: str) -> str:
@@ -45,5 +107,5 @@ def paragraphs(*texts: str) -> str:
     return "\n\n".join(text if text.startswith(" ") else textwrap.fill(text, WIDTH - 6) for text in texts if text)
 
 
-def _quoted(docstring: str) -> str:
+def quoted(docstring: str) -> str:
     return f'"""{docstring}\n"""' if "\n" in docstring else f'"""{docstring}"""'

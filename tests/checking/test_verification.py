@@ -75,7 +75,7 @@ def rewritten(kernel, role, body):
     scope = dict(program.function.__globals__)
     exec(f"def mutant({', '.join(q.name for q in program.arguments)}):\n{body}", scope)
     mutant = Kernel.__new__(Kernel)
-    vars(mutant).update(vars(kernel), **{role: replace(program, function=scope["mutant"], body=body)})
+    vars(mutant).update(vars(kernel), **{role: replace(program, function=scope["mutant"], code=replace(program.code, body=body))})
     return mutant
 
 
@@ -118,11 +118,11 @@ def test_every_mutation_that_changes_the_result_is_caught(name, check):
             loss, gradients = kernel.block(**params, **data)
         return np.concatenate([[loss], *map(np.ravel, gradients.values())])
 
-    mutants = [rewritten(kernel, "block", body) for body in mutations(kernel.block.body)]
+    mutants = [rewritten(kernel, "block", body) for body in mutations(kernel.block.code.body)]
     changed = [mutant for mutant in mutants if not np.allclose(result(mutant), result(kernel), 1e-9, 1e-12)]
     assert len(changed) >= 4
-    assert [mutant.block.body for mutant in changed if check(mutant).verdict != "wrong"] == []
-    assert check(rewritten(kernel, "block", kernel.block.body)).verdict == "right"
+    assert [mutant.block.code.body for mutant in changed if check(mutant).verdict != "wrong"] == []
+    assert check(rewritten(kernel, "block", kernel.block.code.body)).verdict == "right"
 
 
 def altered(name, role, change):

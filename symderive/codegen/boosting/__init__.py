@@ -48,7 +48,7 @@ def _module(kernel: Kernel, library: str, kind: type[Objective], usage: Callable
     entries = None if target.shape else length
 
     given = (score, with_examples(target))
-    derivatives, losses = (replace(program, arguments=given) for program in (kernel.slope_and_curvature, kernel.losses))
+    derivatives, losses = (replace(each.code, arguments=given) for each in (kernel.slope_and_curvature, kernel.losses))
 
     def calling(program: Any) -> Any:
         return lambda z, y: program(**{score.name: z, target.name: y})
@@ -61,7 +61,7 @@ def _module(kernel: Kernel, library: str, kind: type[Objective], usage: Callable
     functions = [
         source.function("derivatives", derivatives, "tuple[Array, Array]", "The loss's first and second derivative."),
         source.function("losses", losses, "Array", "Each row's loss."),
-        source.function("link", kernel.link, "Array", "The prediction for raw scores."),
+        source.function("link", kernel.link.code, "Array", "The prediction for raw scores."),
         *carried,
         f"_loss = {kind.__name__}(derivatives, losses, {settings})\n"
         + "\n".join(f"{name} = _loss.{name}" for name in names),
@@ -73,7 +73,7 @@ def _module(kernel: Kernel, library: str, kind: type[Objective], usage: Callable
         _ADVICE.format(library=library),
         " ".join(kinks(model)),
     )
-    text = source.module(model, about, [derivatives, losses, kernel.link], functions)
+    text = source.module(model, about, [derivatives, losses, kernel.link.code], functions)
     return text.replace("\nfrom typing import Any\n", f"\n{imports}\n", 1)
 
 

@@ -1,0 +1,118 @@
+"""Sums and products of a few terms, in an order that reads well and touches the largest arrays least."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import reduce
+from itertools import groupby
+
+from sympy import Expr, Rational, S
+
+from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves
+from symderive.algebra.normal import content, latest, powers
+from symderive.algebra.trees import constant_value, length, walk
+from symderive.codegen.arrays.indexed import Indexed, apply, number, real
+
+Lower = Callable[[Expr], Indexed]
+
+LONGEST_DECIMAL = 8  # characters; 0.125 reads well as digits, and 1/3 does not
+LARGE_SIZE = 1000  # at which a function of a size is tried for overflow
+
+
+def arithmetic(expr: Expr, lower: Lower) -> Indexed:
+    """A sum, a product or a power."""
+    if not expr.is_Add or abs(content(expr)[0]) != 1:
+        return _product(expr, lower)
+    signs = {term: bool(_factored(term)[0] < 0) for term in expr.args}
+    sizes = {term: lower(-term if negative else term) for term, negative in signs.items()}
+    terms = sorted(signs, key=lambda term: (-len(sizes[term].axes), -length(term), -latest(term), fingerprint(term)))
+    first = min(terms, key=signs.__getitem__)
+    result = lower(first)
+    for term in terms:
+        result = result if term == first else apply("-" if signs[term] else "+", result, sizes[term])
+    return result
+
+
+def is_plain_number(expr: Expr) -> bool:
+    """Whether Python's own arithmetic is sure to give a float. Where it might raise, an array gives inf or NaN."""
+    sizes = [leaf for leaf in leaves(expr) if isinstance(leaf, Size)]
+    if any(part.is_Add and part.has(*sizes) for part in walk(expr) if sizes):
+        return False
+    values = (constant_value(expr.xreplace(dict.fromkeys(sizes, Rational(n)))) for n in (1, LARGE_SIZE))
+    return all(value is not None and value.is_real and math.isfinite(value) for value in values)
+
+
+def guarded(operand: Indexed, whole: Expr) -> Indexed:
+    """An operand of `whole`, as an array if Python's numbers could fail there."""
+    return real(operand) if operand.op.kind == "number" and not is_plain_number(whole) else operand
+
+
+def _factored(term: Expr) -> tuple[Expr, dict[Expr, Expr]]:
+    """Like `powers`, with a minus sign taken into a difference where there is one: −(y − ŷ) x is (ŷ − y) x."""
+    coefficient, bases = powers(term)
+    for base, exponent in list(bases.items()):
+        if base.is_Add and exponent.is_even and max(base.args, key=_width).could_extract_minus_sign():
+            bases[-base] = bases.pop(base)  # (μ − x)² is (x − μ)², and x − μ is likely to be there already
+    for base, exponent in bases.items():
+        is_difference = base.is_Add and len({part.could_extract_minus_sign() for part in base.args}) == 2
+        if coefficient < 0 and exponent == 1 and is_difference and not any(part.is_Number for part in base.args):
+            return -coefficient, {-other if other == base else other: e for other, e in bases.items()}
+    return coefficient, dict(bases)
+
+
+def _width(term: Expr) -> tuple[int, bool]:
+    return len(free(term)), not term.could_extract_minus_sign()
+
+
+def _product(term: Expr, lower: Lower) -> Indexed:
+    coefficient, bases = _factored(term)
+    above, below = list[Indexed](), list[Indexed]()
+    for base in sorted(bases, key=lambda base: (not isinstance(base, Entry), length(base), fingerprint(base))):
+        exponent = bases[base]
+        is_below = bool(exponent.is_Number and exponent < 0)
+        value = _power(guarded(lower(base), base**exponent) if exponent != 1 else lower(base), exponent, lower)
+        (below if is_below else above).append(value)
+    top, bottom = _fraction(abs(coefficient))
+    top = -top if coefficient < 0 else top
+    below += [number(bottom)] * (bottom != 1)
+    if top == -1 and above:
+        smallest = min(range(len(above)), key=lambda place: len(above[place].axes))
+        above[smallest] = apply("negative", above[smallest])
+    elif top != 1 or not above:
+        above.insert(0, number(top))
+    return _quotient(above, below)
+
+
+def _fraction(value: Expr) -> tuple[Expr, Expr]:
+    is_long = value.is_Rational and len(repr(float(value))) > LONGEST_DECIMAL and max(value.p, value.q) < 2**31
+    return value.as_numer_denom() if is_long else (value, S.One)
+
+
+def _power(base: Indexed, exponent: Expr, lower: Lower) -> Indexed:
+    """base ** exponent, without the sign of a negative number."""
+    exponent = abs(exponent) if exponent.is_Number else exponent
+    if exponent == 1:
+        return base
+    if exponent == S.Half:
+        return apply("sqrt", base)
+    if exponent in (3, 4) and base.op.kind != "number":  # a general power costs as much as fifty products
+        square = apply("**", base, number(2))
+        return apply("*", square, base) if exponent == 3 else apply("**", square, number(2))
+    return apply("**", base, lower(exponent))
+
+
+def _quotient(above: list[Indexed], below: list[Indexed]) -> Indexed:
+    """Small arrays meet each other before they meet large ones."""
+
+    def rank(pair: tuple[Indexed, bool]) -> int:
+        return len(pair[0].axes) - (pair[0].op.kind == "number")
+
+    held: dict[bool, list[Indexed]] = {True: [], False: []}
+    factors = sorted([*((value, True) for value in above), *((value, False) for value in below)], key=rank)
+    for _, group in groupby(factors, rank):
+        for value, is_above in group:
+            held[is_above] = [reduce(lambda a, b: apply("*", a, b), [*held[is_above], value])]
+        if held[True] and held[False] and set(held[False][0].axes) <= set(held[True][0].axes):
+            held = {True: [apply("/", held[True][0], held[False][0])], False: []}
+    return apply("/", held[True][0], held[False][0]) if held[False] else held[True][0]

@@ -1,0 +1,31 @@
+"""What generated code calls besides its library. An exported module gets a copy of each function that it uses."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+
+@cache
+def functions(backend: str) -> dict[str, tuple[str, frozenset[str]]]:
+    """Each definition's source, and the names in it. The file is read as text, for its library may be missing."""
+    text = files(__name__).joinpath(f"for_{backend}.py").read_text(encoding="utf-8")
+    found = {}
+    for node in ast.parse(text).body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            first = min(part.lineno for part in (node, *node.decorator_list))
+            names = frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+            found[node.name] = "\n".join(text.split("\n")[first - 1 : node.end_lineno]), names
+    return found
+
+
+def needed(backend: str, names: Iterable[str]) -> set[str]:
+    """These global names, and all that the carried functions among them use in turn."""
+    found, pending = set[str](), list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += functions(backend).get(name, ("", ()))[1]
+    return found

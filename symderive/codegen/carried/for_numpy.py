@@ -1,0 +1,57 @@
+"""What generated NumPy code carries with it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def as_arrays(reals: list[ArrayLike], labelled: list[ArrayLike] | None = None) -> list[Array]:
+    """All as arrays, and the reals in one type: float32 if every float given is, and otherwise float64."""
+    arrays = [np.asarray(value) for value in (*reals, *(labelled or ()))]
+    dtype = np.result_type(*([a.dtype for a in arrays if a.dtype.kind in "fc"] or [np.dtype(float)]), np.float32)
+    return [a.astype(dtype, copy=False) for a in arrays[: len(reals)]] + arrays[len(reals) :]
+
+
+def classes(y: Array, ndim: int, default: int | None = None) -> int:
+    """The number of classes, where no other array tells it. One-hot rows have `ndim` axes."""
+    if y.ndim == ndim:
+        return int(y.shape[-1])
+    if default is None:
+        raise ValueError("labels do not tell how many classes there are; give them as one-hot rows")
+    return default
+
+
+def labels(y: Array, count: int, ndim: int) -> Array:
+    """Integers from 0 to `count` - 1, from those or from one-hot rows, which have `ndim` axes."""
+    if y.ndim == ndim:
+        hits, starts = np.flatnonzero(y == 1), np.arange(0, y.size, count)
+        if y.shape[-1] != count or not len(starts) == len(hits) == np.count_nonzero(y != 0):
+            raise ValueError(f"each row of labels must be one-hot, with {count} entries")
+        y = (hits - starts).reshape(y.shape[:-1])
+    if y.size and not (y.min() >= 0 and y.max() < count and (y.dtype.kind != "f" or (y == np.floor(y)).all())):
+        raise ValueError(f"labels must be one-hot rows, or whole numbers from 0 to {count - 1}")
+    return y.astype(np.intp, copy=False)
+
+
+def windows(x: Array, axis: int, length: int, step: int) -> Array:
+    """A view with one axis as two: entry [m, i] is x[step * i + m]."""
+    every = np.lib.stride_tricks.sliding_window_view(x, length, axis)
+    return np.moveaxis(every[(slice(None),) * axis + (slice(None, None, step),)], -1, axis)
+
+
+def put(array: Array, index: tuple[Array, ...], values: Array) -> Array:
+    array[index] = values
+    return array
+
+
+def scatter_add(shape: tuple[int, ...], index: tuple[Array, ...], values: Array) -> Array:
+    """Zeros, with the values added at the index. `add.at` is quick only on a flat array."""
+    width = math.prod(shape[len(index) :])
+    rows = np.ravel_multi_index(index, shape[: len(index)])
+    total = np.zeros(math.prod(shape), values.dtype)
+    np.add.at(total, np.add.outer(rows * width, np.arange(width)).ravel(), values.ravel())
+    return total.reshape(shape)

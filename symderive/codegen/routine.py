@@ -1,0 +1,95 @@
+"""A generated NumPy function, ready to call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sympy import Expr, Integer, Mul
+
+from symderive.algebra.leaves import Size
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import EXAMPLES
+from symderive.calculus.batch import with_examples
+from symderive.codegen import source
+from symderive.codegen.arrays.operations import Given, Op, Reshape, in_order
+from symderive.codegen.backends.numpy import NUMPY
+from symderive.codegen.functions import Function
+from symderive.codegen.plan import Plan, Result, parts_of
+from symderive.syntax.model import Model
+
+
+class Entries(NamedTuple):
+    """A count of entries that grows with the number of examples."""
+
+    fixed: int
+    per_example: int
+
+    def at(self, examples: int) -> int:
+        return self.fixed + self.per_example * examples
+
+
+class Footprint(NamedTuple):
+    touched: Entries  # in all the arrays that a routine takes or makes
+    returned: Entries
+    largest: int  # in any one array that it makes for a single example
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Routine:
+    """It takes arrays by the model's names, with examples along their first axis, and checks nothing but labels."""
+
+    function: Callable[..., Any]
+    code: Function
+    results: Sequence[Op]
+
+    @property
+    def arguments(self) -> tuple[Quantity, ...]:
+        return self.code.arguments
+
+    def __call__(self, /, **arrays: Any) -> Any:
+        return self.function(*[arrays[argument.name] for argument in self.code.arguments])
+
+    def footprint(self, sizes: Mapping[str, int]) -> Footprint:
+        return _footprint(tuple(self.results), frozenset(size for size in sizes.items() if size[0] != EXAMPLES))
+
+
+@lru_cache(maxsize=64)
+def _footprint(results: tuple[Op, ...], known: frozenset[tuple[str, int]]) -> Footprint:
+    sizes, order = dict(known), in_order(results)
+
+    def count(volume: Expr, rows: int) -> int:
+        given = sizes | {EXAMPLES: rows}
+        return int(volume.xreplace({size: Integer(given.get(size.name, 1)) for size in volume.atoms(Size)}))
+
+    def entries(arrays: Sequence[Op]) -> Entries:
+        none, one = (sum(count(Mul(*op.shape), rows) for op in arrays) for rows in (0, 1))
+        return Entries(none, one - none)
+
+    arrays = [op for op in order if op.shape and (isinstance(op, Reshape) or not op.is_view)]
+    largest = max((count(Mul(*op.shape), 1) for op in arrays if not isinstance(op, Given)), default=0)
+    return Footprint(entries(arrays), entries(results), largest)
+
+
+def generate(
+    model: Model,
+    program: Program,
+    result: Result,
+    data: Collection[Quantity],
+    given: Sequence[Quantity] = (),
+    spare: Sequence[Quantity] = (),
+) -> Routine:
+    """The function that computes `result` from `given`, and from any of `spare` that it turns out to need."""
+    plan = Plan(model, program.cut(*given), list(parts_of(result)), data, NUMPY)
+    given, spare = ([with_examples(q) if q in data else q for q in group] for group in (given, spare))
+    code = plan.writer.function(plan.results, given, spare, lambda texts: _returned(result, iter(texts)))
+    return Routine(source.compiled(code), code, plan.results)
+
+
+def _returned(result: Result, texts: Iterator[str]) -> str:
+    if isinstance(result, Mapping):
+        return "{" + ", ".join(f'"{key}": {_returned(part, texts)}' for key, part in result.items()) + "}"
+    return ", ".join(_returned(part, texts) for part in result) if isinstance(result, tuple) else next(texts)
