@@ -1,4 +1,5 @@
 import os
+import runpy
 from pathlib import Path
 
 import pytest
@@ -10,3 +11,9 @@ def reference_dir():
     if not os.environ.get("SYMDERIVE_REFERENCE_DIR"):
         pytest.skip("SYMDERIVE_REFERENCE_DIR is not set")
     return Path(os.environ["SYMDERIVE_REFERENCE_DIR"])
+
+
+@pytest.fixture(scope="session")
+def literal(reference_dir):
+    """The class that evaluates a model by plain loops over PyTorch scalars, with autograd's gradients."""
+    return runpy.run_path(str(reference_dir / "networks" / "literal.py"))["Literal"]

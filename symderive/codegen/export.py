@@ -20,7 +20,7 @@ def export(model: ModelLike, to: str = "numpy") -> str:
 def _numpy(kernel: Kernel) -> str:
     model = kernel.model
     shapes = source.shapes(kernel.arguments)
-    if kernel.is_layer:
+    if model.is_layer:
         pulled = "From d_out, the gradients: summed over the examples for a parameter, and by example for an input."
         functions = [
             ("forward", kernel.outputs, "Array", source.paragraphs("The layer's out for each example.", shapes)),
@@ -33,7 +33,7 @@ def _numpy(kernel: Kernel) -> str:
             functions.append(("predict", kernel.prediction, "Array", f"{model.prediction.name} for each example."))
     codes = [routine.code for _, routine, _, _ in functions]
     texts = [source.function(name, routine.code, returns, text) for name, routine, returns, text in functions]
-    return source.module(model, source.about(model, kernel.is_layer), codes, texts)
+    return source.module(model, source.about(model), codes, texts)
 
 
 WRITERS: dict[str, Callable[[Kernel], str]] = {

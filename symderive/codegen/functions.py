@@ -71,7 +71,7 @@ class Writer:
         texts = printer.print({op: f"{needs}[{place}]" for op, place in (conditions or {}).items()}, named)
         opening = self._opening(arguments, spare, known, names)
         lines = [*opening, *printer.lines, f"return {returned(texts)}"]
-        quiet = "quiet" in self.backend.spellings and _may_warn_in_vain(printer.order)
+        quiet = "quiet" in self.backend.spellings and _may_warn_in_vain(printer.order, results)
         return Function(
             self.backend,
             tuple(arguments),
@@ -147,10 +147,14 @@ def _classes(labels: Quantity) -> str:
     return labels.shape[labels.rank - 1]
 
 
-def _may_warn_in_vain(order: Sequence[Op]) -> bool:
-    """Whether something that can overflow or be undefined is computed in places where it is then not used."""
-    chosen = [op for op in order if isinstance(op, ops.Put) or (isinstance(op, ops.Map) and op.function == "where")]
-    sides = in_order(
-        side for op in chosen for side in (op.operands[:1] if isinstance(op, ops.Put) else op.operands[1:])
-    )
-    return any(isinstance(op, ops.Map) and op.kind == "real" and op.function not in _HARMLESS for op in sides)
+def _may_warn_in_vain(order: Sequence[Op], results: Sequence[Op]) -> bool:
+    """Whether something that can overflow or be undefined is computed only for one side of a choice."""
+    certain = set(results)
+    for op in reversed(order):
+        if op in certain:
+            is_choice = isinstance(op, ops.Map) and op.function == "where"
+            certain.update(
+                op.operands[:1] if is_choice else op.operands[1:] if isinstance(op, ops.Put) else op.operands
+            )
+    optional = (op for op in order if op not in certain and op.kind == "real")
+    return any(isinstance(op, ops.Map) and op.function not in _HARMLESS for op in optional)

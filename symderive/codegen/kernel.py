@@ -77,9 +77,9 @@ class Kernel:
     def backward(self, /, **values: ArrayLike) -> Gradients:
         """From `d_out`, a layer's gradients: summed over the examples for a parameter, and by example for an input."""
         rows, blocks = in_blocks(self.model, self.pullback, values)
-        gradients = {source.name: Gathering(rows) for source in self.sources}
+        gradients = {source.name: Gathering(rows) for source in self.model.sources}
         for block, parts in blocks:
-            for source in self.sources:
+            for source in self.model.sources:
                 whole, part = gradients[source.name], parts[source.name]
                 whole.add(part) if source.role == "param" else whole.place(block, part)
         return {name: np.asarray(gradient.whole) for name, gradient in gradients.items()}
@@ -112,23 +112,15 @@ class Kernel:
     @cached_property
     def program(self) -> Program:
         """The model's lines in their stable forms."""
-        if self.is_layer:
+        if self.model.is_layer:
             return replace(self.model.program, lines=stabilise(self.model.graph, None))
         return replace(self.model.program, lines=stabilise(self.structure.graph, self.structure.score))
 
     @cached_property
     def gradients(self) -> Program:
         """The program with the gradients of `sources`."""
-        score = [] if self.is_layer or not self.structure.score else [self.structure.score]
-        return vjp(self.program, [*self.sources, *score], named=score)
-
-    @property
-    def is_layer(self) -> bool:
-        return self.model.program.seed != 1
-
-    @property
-    def sources(self) -> tuple[Quantity, ...]:
-        return (*self.model.params, *(x for x in self.model.inputs if self.is_layer and not x.is_token))
+        score = [] if self.model.is_layer or not self.structure.score else [self.structure.score]
+        return vjp(self.program, [*self.model.sources, *score], named=score)
 
     @property
     def arguments(self) -> tuple[Quantity, ...]:
@@ -160,7 +152,7 @@ class Kernel:
     @cached_property
     def prediction(self) -> Routine:
         """From the parameters and inputs: what `predict` returns."""
-        if self.is_layer:
+        if self.model.is_layer:
             return self.outputs
         if not (result := self.model.prediction or self.structure.score):
             raise ModelError("the model has nothing to predict; name the prediction yhat")
@@ -169,15 +161,14 @@ class Kernel:
     @cached_property
     def outputs(self) -> Routine:
         """What `forward` returns."""
-        assert self.program.output is not None
-        return self.routine(Each(self.program.output), self.arguments if self.is_layer else ())
+        return self.routine(Each(self.model.output), self.arguments if self.model.is_layer else ())
 
     @cached_property
     def pullback(self) -> Routine:
         """What `backward` returns."""
-        if not self.is_layer:
+        if not self.model.is_layer:
             raise ModelError("backward is for a layer, which ends in 'out = …'; a loss has loss_and_grad")
-        result = {q.name: (Total if q.role == "param" else Each)(q.adjoint) for q in self.sources}
+        result = {q.name: (Total if q.role == "param" else Each)(q.adjoint) for q in self.model.sources}
         return self.routine(result, [*mentions(self.program.seed), *self.arguments])
 
     def total(self, weights: Array | None, /, **arrays: Any) -> tuple[Any, Gradients]:

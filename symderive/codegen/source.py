@@ -59,9 +59,11 @@ def module(
     used = carried.needed(backend.name, [*also, *(name for code in codes for name in code.globals)])
     lines = map(printable, model.source.strip().split("\n"))
     comment = "\n".join(["# The model:", "#", *(f"#     {line}".rstrip() for line in lines)])
-    head = "\n\n".join([quoted(docstring), comment, _imports(backend, used)])
-    aliases = "\n".join(_aliases([code.globals for code in codes]))
-    return "\n\n\n".join(filter(None, [head, *definitions, *_carried(backend, used), aliases])) + "\n"
+    aliases = _aliases([code.globals for code in codes])
+    late = [line for line in aliases if line.partition(" = ")[2] in carried.functions(backend.name)]
+    head = [quoted(docstring), comment, _imports(backend, used), "\n".join(a for a in aliases if a not in late)]
+    blocks = ["\n\n".join(filter(None, head)), *definitions, *_carried(backend, used), "\n".join(late)]
+    return "\n\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _imports(backend: Backend, used: Iterable[str]) -> str:
@@ -77,11 +79,11 @@ def _aliases(spellings: Iterable[Mapping[str, str]]) -> list[str]:
     return sorted({f"{alias} = {name}" for each in spellings for name, alias in each.items() if alias != name})
 
 
-def about(model: Model, is_layer: bool, *more: str) -> str:
+def about(model: Model, *more: str) -> str:
     """The docstring of a module with a model's gradients."""
     constants = " Which one can depend on a constant, so export again to change its value."
     return paragraphs(
-        f"{'A layer' if is_layer else 'A loss'} and its gradients, derived by symderive.",
+        f"{'A layer' if model.is_layer else 'A loss'} and its gradients, derived by symderive.",
         *more,
         "Nothing is clipped: where a formula would overflow, an equal one stands in its place."
         + constants * bool(model.having("const")),

@@ -1,6 +1,7 @@
 """The kernel of a model passes every check, and a damaged one does not."""
 
 import ast
+import inspect
 import textwrap
 from dataclasses import replace
 from pathlib import Path
@@ -72,10 +73,12 @@ def test_a_loss_that_is_nowhere_defined_is_inconclusive():
 def rewritten(kernel, role, body):
     """A fresh kernel in which one generated function has another body."""
     program = getattr(kernel, role)
-    scope = dict(program.function.__globals__)
+    scope = dict(inspect.unwrap(program.function).__globals__)
     exec(f"def mutant({', '.join(q.name for q in program.arguments)}):\n{body}", scope)
     mutant = Kernel.__new__(Kernel)
-    vars(mutant).update(vars(kernel), **{role: replace(program, function=scope["mutant"], code=replace(program.code, body=body))})
+    vars(mutant).update(
+        vars(kernel), **{role: replace(program, function=scope["mutant"], code=replace(program.code, body=body))}
+    )
     return mutant
 
 
