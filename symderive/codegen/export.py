@@ -21,7 +21,7 @@ def _numpy(kernel: Kernel) -> str:
     model = kernel.model
     shapes = source.shapes(kernel.arguments)
     if model.is_layer:
-        pulled = "From d_out, the gradients: summed over the examples for a parameter, and by example for an input."
+        pulled = "The gradients: summed over the examples for a parameter, and by example for an input."
         functions = [
             ("forward", kernel.outputs, "Array", source.paragraphs("The layer's out for each example.", shapes)),
             ("backward", kernel.pullback, "dict[str, Array]", source.paragraphs(pulled)),

@@ -70,7 +70,7 @@ class Writer:
         printer = Printer(names, self.wishes, self.words, known, results)
         texts = printer.print({op: f"{needs}[{place}]" for op, place in (conditions or {}).items()}, named)
         opening = self._opening(arguments, spare, known, names)
-        lines = [*opening, *printer.lines, f"return {returned(texts)}"]
+        lines = [*opening, *printer.lines, *f"return {returned(texts)}".split("\n")]
         quiet = "quiet" in self.backend.spellings and _may_warn_in_vain(printer.order, results)
         return Function(
             self.backend,

@@ -83,11 +83,14 @@ class Names:
         if isinstance(value, floor):
             above, below = value.args[0].together().as_numer_denom()
             return f"{self._within(above, PRODUCT)} // {self._within(below, SIGN)}", PRODUCT
+        if value.could_extract_minus_sign() and not value.is_Add:
+            return f"-{self._within(-value, POWER)}", SIGN
         if value.is_Add:
             first, *rest = sorted(value.args, key=lambda term: (term.could_extract_minus_sign(), term.is_Number))
             signed = ((" - ", -term) if term.could_extract_minus_sign() else (" + ", term) for term in rest)
             return self.number(first)[0] + "".join(sign + self.number(term)[0] for sign, term in signed), ADDITION
-        factors = [value.base] * int(value.exp) if value.is_Pow else value.args
+        powers = sorted(value.as_powers_dict().items(), key=lambda pair: (not pair[0].is_Number, str(pair[0])))
+        factors = [base for base, exponent in powers for _ in range(exponent)]
         return " * ".join(self._within(factor, SIGN) for factor in factors), PRODUCT
 
     def _within(self, value: Expr, binding: int) -> str:

@@ -26,6 +26,10 @@ _WORDS: Mapping[object, str] = {
     "/": "ratio",
     "**": "power",
     "negative": "minus",
+    "real": "indicator",
+    ops.Windows: "windows",
+    ops.ScatterAdd: "scattered",
+    ops.Full: "filled",
     "where": "chosen",
     ops.MatMul: "product",
     ops.Reshape: "flat",
@@ -94,7 +98,11 @@ class Printer:
 
     def _is_free(self, op: Op) -> bool:
         """Whether it costs next to nothing to work this out again at each use."""
-        cheap = op.kind == "number" or isinstance(op, ops.Arrange | ops.Slice | ops.Step | ops.Broadcast)
+        cheap = (
+            op.kind == "number"
+            or (isinstance(op, ops.Full) and not op.shape)
+            or isinstance(op, ops.Arrange | ops.Slice | ops.Step | ops.Broadcast)
+        )
         return cheap and op not in self.wishes and not (isinstance(op, ops.Map) and op.operands[0].operands)
 
     def _count_uses(self) -> Counter[Op]:
@@ -145,11 +153,13 @@ class Printer:
 
         if isinstance(op, ops.Map) and op.function == "-" and getattr(op.operands[0], "value", None) == 1:
             return f"one_minus_{self.variables[op.operands[1]]}" if is_named(op.operands[1]) else "complement"
-        made = op if isinstance(op, ops.Reshape) else owner(op, self.known.__contains__)
+        made = op
+        while isinstance(made, ops.Arrange | ops.Slice | ops.Step | ops.Broadcast) and made not in self.known:
+            made = made.operands[0]
         action = getattr(made, "function", type(made))
         word = self.words.get(op) or _WORDS.get(action) or (action if isinstance(action, str) else "part")
         subjects = [self.variables.get(part) for part in in_order([op], is_named) if is_named(part)]
-        return f"{word}_{subjects[0]}" if len(subjects) == 1 and subjects[0] else word
+        return f"{word}_{subjects[0]}" if len(subjects) == 1 and subjects[0] else "summed" if word == "sum" else word
 
     def _overwriting(self, op: Op) -> Sequence[Op] | None:
         """The operands with one first that may be overwritten, if there is one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -19,6 +20,7 @@ from symderive.codegen.arrays.operations import Given, Op, Reshape, in_order
 from symderive.codegen.backends.numpy import NUMPY
 from symderive.codegen.functions import Function
 from symderive.codegen.plan import Plan, Result, parts_of
+from symderive.codegen.printer import LONGEST_EXPRESSION
 from symderive.syntax.model import Model
 
 
@@ -91,5 +93,8 @@ def generate(
 
 def _returned(result: Result, texts: Iterator[str]) -> str:
     if isinstance(result, Mapping):
-        return "{" + ", ".join(f'"{key}": {_returned(part, texts)}' for key, part in result.items()) + "}"
+        items = [f'"{key}": {_returned(part, texts)}' for key, part in result.items()]
+        if len(line := ", ".join(items)) <= LONGEST_EXPRESSION:
+            return f"{{{line}}}"
+        return "\n".join(["{", *(textwrap.indent(f"{item},", "    ") for item in items), "}"])
     return ", ".join(_returned(part, texts) for part in result) if isinstance(result, tuple) else next(texts)

@@ -65,7 +65,7 @@ def spelled(op: ops.Op, operands: Sequence[Code], names: Names, in_place: bool, 
         case ops.Map(kind="number"):
             return call("scalar", *operands, function=op.function)
         case ops.Map():
-            return call(key if (key := key_of(op)) in table else op.function, *operands)
+            return call(key if (key := key_of(op)) and key in table else op.function, *operands)
         case ops.Along() if len(op.axes) == len(op.operands[0].shape) and f"{op.function} of all" in table:
             return call(f"{op.function} of all", *operands)
         case ops.Along():

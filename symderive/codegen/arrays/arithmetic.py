@@ -50,15 +50,16 @@ def guarded(operand: Indexed, whole: Expr) -> Indexed:
 
 def _factored(term: Expr) -> tuple[Expr, dict[Expr, Expr]]:
     """Like `powers`, with a minus sign taken into a difference where there is one: −(y − ŷ) x is (ŷ − y) x."""
-    coefficient, bases = powers(term)
-    for base, exponent in list(bases.items()):
+    coefficient, found = powers(term)
+    bases = dict(found)
+    for base, exponent in found.items():
         if base.is_Add and exponent.is_even and max(base.args, key=_width).could_extract_minus_sign():
             bases[-base] = bases.pop(base)  # (μ − x)² is (x − μ)², and x − μ is likely to be there already
     for base, exponent in bases.items():
         is_difference = base.is_Add and len({part.could_extract_minus_sign() for part in base.args}) == 2
         if coefficient < 0 and exponent == 1 and is_difference and not any(part.is_Number for part in base.args):
             return -coefficient, {-other if other == base else other: e for other, e in bases.items()}
-    return coefficient, dict(bases)
+    return coefficient, bases
 
 
 def _width(term: Expr) -> tuple[int, bool]:

@@ -13,6 +13,8 @@ from symderive.codegen.arrays.extents import Extents
 from symderive.codegen.arrays.indexed import Axes, Indexed, aligned, along, apply, lengths, number, real, usual_order
 from symderive.codegen.arrays.operations import Arrange, Lengths, MatMul, Op, Reshape
 
+OUT_OF_TURN = 100  # more than any one size is guessed to be
+
 
 @dataclass(frozen=True)
 class Contractor:
@@ -35,8 +37,13 @@ class Contractor:
             return {i for place in chosen for i in pending[place].axes if i in over and i not in elsewhere}
 
         def cost(pair: tuple[int, int]) -> tuple[int, int]:
-            both = {*pending[pair[0]].axes, *pending[pair[1]].axes}
-            return self.extents.volume(both), self.extents.volume(both - finished(*pair))
+            both, gone = {*pending[pair[0]].axes, *pending[pair[1]].axes}, finished(*pair)
+            # Sizes are only guessed, so near a tie the chain rule's own order is kept: the examples pass through one
+            # weight after another, and are summed last. A product of two weights could be vast, and recur in each block.
+            examples = {index for factor in pending for index in factor.axes if index.size == EXAMPLES}
+            is_early = gone and len(both - gone) > 1 and examples and not examples & (both - gone)
+            work = self.extents.volume(both | examples) * OUT_OF_TURN if is_early else self.extents.volume(both)
+            return work, self.extents.volume(both - gone)
 
         pending = [_summed(factor, finished(place)) for place, factor in enumerate(pending)]
         while len(pending) > 1:
@@ -53,7 +60,7 @@ class Contractor:
         larger = max(left, right, key=lambda side: self.extents.volume(side.axes))
         inner = tuple(index for index in larger.axes if index in over)
         batch = tuple(index for index in larger.axes if index in shared and index not in over)
-        left, right = min((left, right), (right, left), key=lambda sides: self._awkwardness(*sides, shared, over))
+        left, right = min((left, right), (right, left), key=lambda sides: self._awkwardness(sides, shared, over))
         rows, columns = (tuple(index for index in side.axes if index not in shared) for side in (left, right))
         sides = _matrices(real(left), batch, rows, inner), _matrices(real(right), batch, inner, columns)
         shape = (*lengths(batch), *(Mul(*lengths(group)) for group in (rows, columns) if group))
@@ -61,10 +68,11 @@ class Contractor:
         return Indexed(_reshaped(product, lengths(batch + rows + columns)), batch + rows + columns)
 
     def _awkwardness(
-        self, left: Indexed, right: Indexed, shared: Collection[Index], over: Collection[Index]
+        self, sides: Sequence[Indexed], shared: Collection[Index], over: Collection[Index]
     ) -> tuple[int, ...]:
         """Of left @ right: whether examples lie the wrong way, how many sides are transposed, and if the result is."""
-        result = [index for side in (left, right) for index in side.axes if index not in shared]
+        left, right = sides
+        result = [index for side in sides for index in side.axes if index not in shared]
         is_table = self.examples_innermost and len(result) == 2 and len(shared) == len(over)
         is_matrix = [len(side.axes) > len(shared) for side in (left, right)]
         turned = (is_matrix[0] and left.axes[-1] not in over) + (is_matrix[1] and right.axes[-1] in over)

@@ -105,7 +105,7 @@ class Lowering:
             return condition if expr.args[1:] == (1, 0) else indexed.where(condition, *map(self, expr.args[1:]))
         if isinstance(expr, Polygamma) and expr.args[0] == 0:
             return apply("digamma", self(expr.args[1]))
-        if (name := NAMES.get(type(expr))) in self.native:
+        if (name := NAMES.get(type(expr))) and name in self.native:
             *first, last = map(self, expr.args)
             return apply(name, *first, guarded(last, expr) if not first else last)
         value = self(_spelled(expr))
