@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Mapping
 from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Bracket
-from symderive.algebra.leaves import Entry, Size, fingerprint, free
+from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves
 from symderive.algebra.memory import memoised
-from symderive.algebra.subscripts import Index, Subscript
-from symderive.algebra.sums import Sum, split, total
+from symderive.algebra.subscripts import Index, Subscript, indices_in
+from symderive.algebra.sums import Sum, picks, split, total
 from symderive.algebra.trees import length, mentions, rewrite
 
 MAX_NESTED = 12  # indices that are brought under one sum: twice the axes that a quantity can have
@@ -141,16 +141,15 @@ def nested(body: Expr, indices: Collection[Index]) -> Expr:
 def _nested(body: Expr, indices: frozenset[Index]) -> Expr:
     if len(indices) < 2:
         return total(body, *indices)
-    options = {index: total(body, index) for index in indices}
-    least = min(_coupling(body, index, done) for index, done in options.items())
-    ties = [index for index, done in options.items() if _coupling(body, index, done) == least]
-    return min((_nested(options[index], indices - {index}) for index in ties), key=fingerprint)
+    costs = {index: _cost(body, index) for index in indices}
+    ties = [index for index, cost in costs.items() if cost == min(costs.values())]
+    return min((_nested(total(body, index), indices - {index}) for index in ties), key=fingerprint)
 
 
-def _coupling(body: Expr, index: Index, summed: Expr) -> tuple[object, ...]:
+def _cost(body: Expr, index: Index) -> tuple[object, ...]:
     """How costly it is to sum this index first, then what tells it from the others whatever their labels are."""
     inner = split(body, index)[1]
-    quantities = sorted(quantity.key for quantity in mentions(inner))
-    labels = (f for f in Mul.make_args(inner) if isinstance(f, Entry) and f.quantity.one_hot)
-    looks_up = any(label.at[label.quantity.rank - 1] == index for label in labels)
-    return length(summed) > length(body), not looks_up, len(free(inner)), index.size, quantities
+    entries = [part for part in leaves(inner) if isinstance(part, Entry)]
+    looks_up = any(entry.quantity.one_hot and entry.at[entry.quantity.rank - 1] == index for entry in entries)
+    places = sorted((e.quantity.key, n) for e in entries for n, s in enumerate(e.at) if index in indices_in([s]))
+    return not picks(body, index), not looks_up, len(free(inner)), index.size, places

@@ -57,7 +57,12 @@ class Operator(Leaf):
 
     def renamed(self, renaming: Renaming) -> Expr:
         outer = {old: new for old, new in renaming.items() if old not in self.bound}
-        return self.stored(rename(self.body, outer), self.bound, replaced(self.at, outer))
+        bound, arriving = self.bound, indices_in(outer.values())
+        if not set(bound).isdisjoint(arriving):  # an index that is bound further out must not be captured here
+            lowest = min(index.label for index in (*bound, *arriving, *self.free))
+            bound = tuple(Index(index.size, lowest - place) for place, index in enumerate(bound, 1))
+        body = rename(self.body, outer | dict(zip(self.bound, bound, strict=True)))
+        return self.stored(body, bound, replaced(self.at, outer))
 
     def body_at(self, *subscripts: Subscript) -> Expr:
         return rename(self.body, dict(zip(self.bound, subscripts, strict=True)))
@@ -107,18 +112,19 @@ def total(body: Expr, *subscripts: Subscript) -> Expr:
     """
     remaining = sorted(indices_in(subscripts))
     while remaining:
-        index = min(remaining, key=lambda i: (not _picks(body, i), len(free(split(body, i)[1]))))
+        index = min(remaining, key=lambda i: (not picks(body, i), len(free(split(body, i)[1]))))
         remaining.remove(index)
         body = _sum(body, index)
     return body
 
 
+@memoised
 def _sum(body: Expr, index: Index) -> Expr:
     outer, inner = split(body, index)
     if inner == 1:
         return Size(index.size) * body
     factors = Mul.make_args(inner)
-    for first in sorted((factor for factor in factors if _picks(factor, index)), key=lambda f: f.is_Add):
+    for first in sorted((factor for factor in factors if picks(factor, index)), key=lambda f: f.is_Add):
         rest = [factor for factor in factors if factor != first]
         if first.is_Add:
             return outer * Add(*(_sum(Mul(term, *rest), index) for term in first.args))
@@ -127,10 +133,10 @@ def _sum(body: Expr, index: Index) -> Expr:
     return outer * Sum(inner, (index,))
 
 
-def _picks(expr: Expr, index: Index) -> bool:
+def picks(expr: Expr, index: Index) -> bool:
     """Whether a delta here ties the index to one other, or to a fixed place."""
     if expr.is_Add or expr.is_Mul:
-        return any(_picks(part, index) for part in expr.args)
+        return any(picks(part, index) for part in expr.args)
     return isinstance(expr, Delta) and len(expr.free) <= 2 and abs(expr.gap.indices.get(index, 0)) == 1
 
 
