@@ -12,7 +12,7 @@ from sympy import Expr
 from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Affine
-from symderive.algebra.trees import length, mentions, nesting, substitute, walk
+from symderive.algebra.trees import entry_of, length, mentions, nesting, substitute, walk
 
 Graph = Mapping[Quantity, Expr]  # each quantity's entry at its standard indices
 
@@ -80,6 +80,17 @@ def schedule(graph: Graph) -> list[Quantity | Recurrence]:
         sorter.done(n := heappop(ready))
         order.append(loops.get(n) or lines[n])
     return order
+
+
+def directly(body: Expr, by: Quantity, graph: Graph) -> Expr:
+    """What a direct `Partial` differentiates: the line of a defined entry, and otherwise the body itself.
+
+    ∂c_t/∂c_s is a delta, unless the line of c reads c at another step.
+    """
+    if not (isinstance(body, Entry) and body.quantity in graph):
+        return body
+    line = graph[body.quantity]
+    return entry_of(line, body) if body.quantity != by or (body.plain and by in mentions(line)) else body
 
 
 def unfolded(expr: Expr, graph: Graph, keeping: Collection[Quantity] = ()) -> Expr | None:

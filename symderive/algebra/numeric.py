@@ -13,13 +13,13 @@ from sympy import Expr
 
 from symderive.algebra.evaluation import Array, At, Place, compiled
 from symderive.algebra.functions import Comparison
-from symderive.algebra.graph import downstream
+from symderive.algebra.graph import directly, downstream
 from symderive.algebra.leaves import Entry, free
 from symderive.algebra.precise import DIGITS, NAN, ONE, ZERO, added, precision
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, Shape
 from symderive.algebra.subscripts import Index, axes
-from symderive.algebra.trees import entry_of, mentions
+from symderive.algebra.trees import mentions
 from symderive.errors import ModelError
 
 MOST_DIGITS = 1000  # enough to see e⁻⁸⁰⁰ beside 1, with digits to spare for differences
@@ -176,9 +176,7 @@ class Point:
 
     def partial(self, body: Expr, at: At, by: Quantity, place: Place, direct: bool) -> Decimal:
         """∂body/∂by[place], as `Partial` means it."""
-        if direct and isinstance(body, Entry) and body.quantity in self.program and body.quantity != by:
-            body = entry_of(self.program[body.quantity], body)
-        code = compiled(body)
+        code = compiled(directly(body, by, self.program) if direct else body)
         return self._derivative(lambda point: code(point, at), [(by, place)], direct)
 
     def _derivative(self, measure: Measure, by: Sequence[tuple[Quantity, Place]], direct: bool = False) -> Decimal:

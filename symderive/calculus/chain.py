@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Delta, Inside
-from symderive.algebra.graph import Graph, downstream, recurrences
+from symderive.algebra.graph import Graph, directly, downstream, recurrences
 from symderive.algebra.leaves import Entry, Leaf, free, leaves, moved, rename
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import tidy
@@ -112,12 +112,7 @@ def worked_out(expr: Expr, graph: Graph) -> Expr:
         if not isinstance(part, Partial):
             return part
         body, by = worked_out(part.body, graph), part.by
-        if not part.direct:
-            return _through_lines(body, by, graph)
-        if isinstance(body, Entry) and body.quantity in graph:
-            line = graph[body.quantity]
-            body = entry_of(line, body) if body.quantity != by.quantity or by.quantity in mentions(line) else body
-        return derivative(body, by)
+        return derivative(directly(body, by.quantity, graph), by) if part.direct else _through_lines(body, by, graph)
 
     return rewrite(expr, value)
 
