@@ -105,6 +105,19 @@ class Judge:
         """A failure at the first few points. This is quick, and says nothing of an equation that passes."""
         return _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), True).ordinary(_FIRST_POINTS)
 
+    def points(self, left: Expr, right: Expr) -> Iterator[Point]:
+        """Ordinary points for this equation, and then those on both sides of its thresholds. None is at a kink."""
+        hunt = _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), True)
+        ordinary = [*islice(self.sampler.ordinary(), _MORE_POINTS)]
+        for point in ordinary:
+            yield point
+            hunt.usual_kinks |= hunt.equation.kinks(point)
+            hunt.branches.note(point)
+        for sample in hunt.branches.beyond(ordinary[:_FIRST_POINTS], every=True):
+            if (inside := defined(sample.point)) and not hunt.is_at_kink(inside):
+                yield inside
+                hunt.branches.note(inside)
+
     def proves(self, left: Expr, right: Expr) -> bool:
         """Whether the prover alone finds them equal."""
         with suppress(ModelError):  # a derivative that is too long to write
@@ -176,7 +189,7 @@ class _Hunt:
         generic, sampler = self.passed[:_FIRST_POINTS], self.sampler
         if least := largest(map(least_sizes, self.branches.exprs)):
             yield from map(Sample, islice(sampler.ordinary(least), _FIRST_POINTS))
-        plain = (p for p in islice(sampler.ordinary(rounded=True), _ROUND_POINTS) if not self._is_at_kink(p))
+        plain = (p for p in islice(sampler.ordinary(rounded=True), _ROUND_POINTS) if not self.is_at_kink(p))
         starts = [*islice(plain, 1), *reversed(generic)]
         yield from map(Sample, starts[:1])
         yield from self.branches.beyond(starts, every=True)
@@ -191,15 +204,15 @@ class _Hunt:
         first = len(self.passed) < _FIRST_POINTS
         most = _MOST_PLACES if first else max(4, min(_MOST_PLACES, _WORK // max(1, point.entries)))
         outcome = self.equation.test(point, most)
-        if ordinary and point.ties:
+        if ordinary:
             self.usual_kinks |= self.equation.kinks(point)
         if isinstance(outcome, Counterexample):
-            pardoned = not ordinary and ((outcome.undefined and not self.strict) or self._is_at_kink(point))
+            pardoned = not ordinary and ((outcome.undefined and not self.strict) or self.is_at_kink(point))
             return None if pardoned else outcome
         self.passed += [point] * outcome
         return None
 
-    def _is_at_kink(self, point: Point) -> bool:
+    def is_at_kink(self, point: Point) -> bool:
         """Where the chain rule does not apply, a formula that was found by it may take any value."""
         return bool(self.equation.kinks(point) - self.usual_kinks)
 
@@ -207,7 +220,7 @@ class _Hunt:
         """A failure at round numbers that shows in the first digits, if there is one."""
         for point in islice(self.sampler.ordinary(rounded=True), _ROUND_POINTS):
             other = self.equation.test(point, _MOST_PLACES)
-            if isinstance(other, Counterexample) and other.undefined == found.undefined and not self._is_at_kink(point):
+            if isinstance(other, Counterexample) and other.undefined == found.undefined and not self.is_at_kink(point):
                 if other.undefined or (other.left and abs(other.left - other.right) > 0.01 * max(1, abs(other.left))):
                     return other
                 found = other
