@@ -54,16 +54,29 @@ def check_lines(sampler: Sampler) -> Numeric | Counterexample | Undecided:
     return Numeric(len(passed)) if passed else Undecided("No point was found at which the model has a value.")
 
 
-def _at(point: Point, derived: Sequence[Quantity]) -> Counterexample | None:
-    groups = [[quantity for quantity in derived if quantity.wrt], *([q] for q in derived if not q.wrt)]
+def bears_out(point: Point, lines: Sequence[Quantity]) -> bool:
+    """Whether differences confirm these lines at this very point."""
     with precision(point.digits):
-        return next(filter(None, (_traced(point, group) for group in groups if group)), None)
+        return all(abs(_error(point, group)) <= _TOLERANCE for group in _groups(lines))
+
+
+def _groups(lines: Sequence[Quantity]) -> list[list[Quantity]]:
+    """The gradients together, and each other derivative by itself."""
+    return [*filter(None, [[line for line in lines if line.wrt], *([line] for line in lines if not line.wrt)])]
+
+
+def _error(point: Point, group: Sequence[Quantity]) -> Decimal:
+    return _error_of_gradients(point, group) if group[0].wrt else _error_of_derivative(point, group[0])
+
+
+def _at(point: Point, derived: Sequence[Quantity]) -> Counterexample | None:
+    with precision(point.digits):
+        return next(filter(None, (_traced(point, group) for group in _groups(derived))), None)
 
 
 def _traced(point: Point, lines: Sequence[Quantity]) -> Counterexample | None:
     """The first of these lines that is wrong. Those after it are wrong only through it."""
-    error = _error_of_gradients(point, lines) if lines[0].wrt else _error_of_derivative(point, lines[0])
-    if abs(error) <= _TOLERANCE:
+    if abs(error := _error(point, lines)) <= _TOLERANCE:
         return None
     if len(lines) > 1:
         return _traced(point, lines[: len(lines) // 2]) or _traced(point, lines[len(lines) // 2 :])

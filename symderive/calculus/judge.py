@@ -6,11 +6,11 @@ pass for a proof.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 
 from sympy import Expr
@@ -18,14 +18,14 @@ from sympy import Expr
 from symderive.algebra.branches import Branches
 from symderive.algebra.facts import Facts
 from symderive.algebra.graph import Graph, upstream
-from symderive.algebra.numeric import Point, TooLarge
+from symderive.algebra.numeric import MOST_ENTRIES, Point, TooLarge
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.sampling import Sample, Sampler, defined, edges, is_continuous, largest, least_sizes, scaled
 from symderive.algebra.signs import Signs
 from symderive.algebra.trees import mentions
 from symderive.calculus.chain import worked_out
-from symderive.calculus.evidence import check_lines
+from symderive.calculus.evidence import bears_out, check_lines
 from symderive.calculus.forward import differentiated
 from symderive.calculus.proof import proves
 from symderive.calculus.verdicts import TOLERANCE, Equation
@@ -41,6 +41,7 @@ _MORE_POINTS = 10
 _ROUND_POINTS = 8  # among which to look for a counterexample that can be followed by hand
 _MOST_PLACES = 64  # entries that are compared at one point
 _WORK = 4000  # the same times the entries of a point, once the first points have passed
+_LARGE = 60  # entries of a point, beyond which two runs for each entry of a gradient are too many
 _SCALES = ("30", "0.001")
 
 
@@ -54,6 +55,7 @@ class Judge:
 
     Free indices range over their sizes. A derived quantity with no line, or a `Partial`, is the true derivative.
     `sizes` and `constants` pin what they name; otherwise an equation must hold at all sizes, and near each constant.
+    `derived` gives the program with the lines that proofs should start from, in place of ones derived on the way.
     """
 
     def __init__(
@@ -64,17 +66,19 @@ class Judge:
         sizes: Mapping[str, int] | None = None,
         constants: Mapping[Quantity, float] | None = None,
         tolerance: float = TOLERANCE,
+        derived: Callable[[], Program] | None = None,
     ) -> None:
         self.program, self.tolerance = program, tolerance
         self.sampler = Sampler(program, seed, sizes, constants)
         self._derived, self._facts = program, Facts(program)  # with each derivative that a proof has needed
+        self._start = derived
 
     def with_lines(self, lines: Graph) -> Judge:
         """The judge of the program with these lines too. It computes nothing again that they leave as it is."""
         other = copy(self)
         other.program = self.program.with_lines(lines)
         other.sampler = self.sampler.under(other.program, lines)
-        other._derived, other._facts = other.program, Facts(other.program)
+        other._derived, other._facts, other._start = other.program, Facts(other.program), None
         return other
 
     def __call__(self, left: Expr, right: Expr, *, strict: bool = True) -> Verdict:
@@ -82,7 +86,7 @@ class Judge:
 
         Otherwise a proof needs only ordinary points to bear it out, and at others both sides must have a value.
         """
-        hunt = _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), strict)
+        hunt = self._hunt(left, right, strict)
         try:
             if found := hunt.ordinary(_FIRST_POINTS):
                 return found
@@ -103,11 +107,13 @@ class Judge:
 
     def refutes(self, left: Expr, right: Expr) -> Counterexample | None:
         """A failure at the first few points. This is quick, and says nothing of an equation that passes."""
-        return _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), True).ordinary(_FIRST_POINTS)
+        with suppress(TooLarge):
+            return self._hunt(left, right).ordinary(_FIRST_POINTS)
+        return None
 
     def points(self, left: Expr, right: Expr) -> Iterator[Point]:
         """Ordinary points for this equation, and then those on both sides of its thresholds. None is at a kink."""
-        hunt = _Hunt(self.sampler, Equation(left, right, self.program, self.tolerance), True)
+        hunt = self._hunt(left, right)
         ordinary = [*islice(self.sampler.ordinary(), _MORE_POINTS)]
         for point in ordinary:
             yield point
@@ -127,7 +133,8 @@ class Judge:
 
     def derived(self, *exprs: Expr) -> Program:
         """The program with a line for each derivative that these expressions rest on."""
-        program = self._derived
+        start, self._start = self._start, None
+        program = start() if start else self._derived
         used = upstream(program, *frozenset().union(*map(mentions, exprs)))
         for quantity in sorted((q for q in used if q.derivative and q not in program), key=lambda q: q.key):
             if quantity.derivative and (quantity.derivative.of or program.output):
@@ -135,6 +142,14 @@ class Judge:
         if program is not self._derived:
             self._derived, self._facts = program, Facts(program)
         return program
+
+    def _hunt(self, left: Expr, right: Expr, strict: bool = True) -> _Hunt:
+        return _Hunt(
+            self.sampler,
+            Equation(left, right, self.program, self.tolerance),
+            strict,
+            partial(self.derived, left, right),
+        )
 
     def _unreached(self, branches: Branches) -> Undecided | None:
         for comparison, signs in branches.unreached():
@@ -153,6 +168,7 @@ class _Hunt:
     sampler: Sampler
     equation: Equation
     strict: bool
+    derive: Callable[[], Program]
     passed: list[Point] = field(default_factory=list)
     usual_kinks: set[Expr] = field(default_factory=set)  # such as that of |xᵢ − xⱼ| at i = j
 
@@ -197,13 +213,16 @@ class _Hunt:
         given = tuple(sorted(filter(starts[0].is_given, used), key=lambda quantity: quantity.key))
         if (key := (*starts[:2], given)) not in sampler.found:
             far = [scaled(generic[0], q, scale) for q in given if is_continuous(q) for scale in _SCALES]
-            sampler.found[key] = [*(each for start in starts[:2] for each in edges(start, given)), *far]
+            sampler.found[key] = [
+                *(each for start in starts[: 1 + (generic[0].entries < _LARGE)] for each in edges(start, given)),
+                *far,
+            ]
         yield from sampler.found[key]
 
     def _try(self, point: Point, *, ordinary: bool = False) -> Counterexample | None:
         first = len(self.passed) < _FIRST_POINTS
         most = _MOST_PLACES if first else max(4, min(_MOST_PLACES, _WORK // max(1, point.entries)))
-        outcome = self.equation.test(point, most)
+        outcome = self._passes_by_lines(point) or self.equation.test(point, most)
         if ordinary:
             self.usual_kinks |= self.equation.kinks(point)
         if isinstance(outcome, Counterexample):
@@ -211,6 +230,21 @@ class _Hunt:
             return None if pardoned else outcome
         self.passed += [point] * outcome
         return None
+
+    def _passes_by_lines(self, point: Point) -> bool:
+        """In a large program it is far cheaper to run the derived lines, and to confirm them here by one difference."""
+        named = [q for q in self._named if q.derivative and q not in point.program and not point.is_given(q)]
+        if not named or point.entries < _LARGE:
+            return False
+        with suppress(ModelError):
+            derived = self.derive()
+            lined = point.under(derived, derived.keys() - point.program.keys())
+            return self.equation.test(lined, MOST_ENTRIES) is True and bears_out(lined, named)
+        return False
+
+    @cached_property
+    def _named(self) -> list[Quantity]:
+        return sorted(mentions(self.equation.left) | mentions(self.equation.right), key=lambda quantity: quantity.key)
 
     def is_at_kink(self, point: Point) -> bool:
         """Where the chain rule does not apply, a formula that was found by it may take any value."""

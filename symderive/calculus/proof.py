@@ -54,16 +54,17 @@ def proves(left: Expr, right: Expr, facts: Facts) -> bool:
 def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
     """The two sides, with one more definition written in each time."""
     yield left, right
-    for own, other in ((left, right), (right, left)):
-        # A line of a recurrence names its own quantity at another step, which must stay a name on both sides.
-        if isinstance(own, Entry) and own.quantity in graph and own.quantity in mentions(other):
-            yield entry_of(graph[own.quantity], own), other
+    if isinstance(left, Entry) and left.plain and left.quantity in graph and left.quantity in mentions(right):
+        yield (left := entry_of(graph[left.quantity], left)), right  # a recurrence, whose other step stays a name
     order = {quantity: place for place, quantity in enumerate(graph)}
     cyclic = cache(lambda: {line for loop in recurrences(graph) for line in loop.lines})
 
     def opens(entry: Entry) -> bool:
-        at_other_step = entry.at and isinstance(entry.at[0], Affine) and entry.quantity in cyclic()
-        return entry.quantity in order and not at_other_step
+        """Another step of a recurrence would lead on for ever, so it is opened only to bring two gradients together."""
+        quantity = entry.quantity
+        if entry.at and isinstance(entry.at[0], Affine) and quantity in cyclic():
+            return quantity in order and bool(quantity.wrt) and quantity in mentions(left) ^ mentions(right)
+        return quantity in order
 
     def opened(entry: Entry) -> Expr:
         return entry_of(graph[entry.quantity], entry) if opens(entry) else entry

@@ -95,7 +95,7 @@ class ModelReport(Report):
             "model": self.title,
             "checks": [asdict(check) | {"error": finite(check.error)} for check in self.checks],
             "identities": [*map(asdict, self.identities)],
-            "claims": [*map(asdict, self.claims)],
+            "claims": [_strict(asdict(claim)) for claim in self.claims],
         }
 
     def __str__(self) -> str:
@@ -103,3 +103,12 @@ class ModelReport(Report):
             return "\n".join([super().__str__(), *(f"{c.name}: {c.verdict}. {c.detail}" for c in self.checks)])
         lines = (f"  {c.claim}: {c.reason} {c.diagnosis or ''}".rstrip() for c in self.claims)
         return "\n".join([self.summary, *lines])
+
+
+def _strict(plain: Any) -> Any:
+    """With None for each number that has no value."""
+    if isinstance(plain, dict):
+        return {key: _strict(value) for key, value in plain.items()}
+    if isinstance(plain, list):
+        return [*map(_strict, plain)]
+    return finite(plain) if isinstance(plain, float) else plain

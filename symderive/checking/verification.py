@@ -35,7 +35,7 @@ _SHARP = 1e-9
 
 
 def verify(
-    model: ModelLike, *, claims: str | Iterable[str] = (), data: Data | None = None, seed: int = 0
+    model: ModelLike, *, claims: str | Iterable[str] = (), hint: bool = False, data: Data | None = None, seed: int = 0
 ) -> ModelReport:
     """Check a model's generated code and its derivation or, if there are `claims`, check those instead.
 
@@ -47,7 +47,7 @@ def verify(
         raise SymderiveError("a claim is checked for all data, so it cannot be given together with data")
     # Thousands of small products are slower on several threads than on one.
     with quietly(), serial_blas():
-        return check_claims(model, claims, seed) if claims else check_kernel(compile(model), data, seed)
+        return check_claims(model, claims, seed, hint) if claims else check_kernel(compile(model), data, seed)
 
 
 def model_step_errors(model: ModelLike, *, data: Data | None = None, seed: int = 0) -> list[StepErrors]:

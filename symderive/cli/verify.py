@@ -28,6 +28,7 @@ _FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS)
 @click.command(short_help="Check a model, a formula or your own code.")
 @click.argument("subject", metavar="[MODEL|FILE.py]", required=False)
 @click.option("--claim", "claims", metavar='"d_NAME = …"', multiple=True, help="Check a formula of yours. Repeatable.")
+@click.option("--hint", is_flag=True, help="Say where a wrong claim goes wrong, but not what is right.")
 @model_options
 @click.option("--data", metavar="FILE", help="Check the gradient on this table's rows.")
 @column_options
@@ -64,6 +65,8 @@ def verify(
         _refuse(ctx, (*_FOR_MODELS, *_FOR_TABLES, *(() if is_file else ["plot"])), "needs a MODEL")
     if given["claims"]:
         _refuse(ctx, ("data", "plot"), "does not go with --claim, which is checked for all data and takes no steps")
+    else:
+        _refuse(ctx, ["hint"], "needs --claim")
     if given["data"] is None:
         _refuse(ctx, _FOR_TABLES, "needs --data")
     if subject is None:
@@ -86,7 +89,7 @@ def verify(
 
 def _refuse(ctx: click.Context, names: Collection[str], reason: str) -> None:
     for option in ctx.command.params:
-        if option.name in names and ctx.params[option.name] not in (None, ()):
+        if option.name in names and ctx.params[option.name] not in (None, (), False):
             raise click.UsageError(f"{option.opts[0]} {reason}.")
 
 
@@ -114,7 +117,7 @@ def _check_model(name: str, given: dict[str, Any], seed: int, *, with_curves: bo
     data, notes = None, list[str]()
     if given["data"] is not None:
         model, data, notes = _arrays(model, given)
-    report = verify(model, claims=given["claims"], data=data, seed=seed)
+    report = verify(model, claims=given["claims"], hint=given["hint"], data=data, seed=seed)
     curves = model_step_errors(model, data=data, seed=seed) if with_curves else []
     return replace(report, notes=(*notes, *report.notes)), curves
 

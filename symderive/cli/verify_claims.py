@@ -1,5 +1,6 @@
 """Showing the judgement of a claim, so that its author can see what went wrong."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,4 +62,4 @@ def _text(value: Any, digits: int) -> str:
         return f"{' × '.join(map(str, np.shape(value)))} numbers, which --json lists"
     if isinstance(value, list):
         return f"[{', '.join(_text(entry, digits) for entry in value)}]"
-    return f"{value + 0.0:.{digits}g}"
+    return "no value" if math.isnan(value) else f"{value + 0.0:.{digits}g}"

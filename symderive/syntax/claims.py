@@ -8,15 +8,21 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
+from sympy import Expr
+
+from symderive.algebra.leaves import Entry
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, derivative_of
+from symderive.algebra.subscripts import Affine
+from symderive.algebra.trees import walk
 from symderive.syntax.expressions import Scope, target_of
+from symderive.syntax.lowering import lower
 from symderive.syntax.model import Model
 from symderive.syntax.namespace import Namespace
 from symderive.syntax.source import FormulaError, located, pointing_at, refuse, suggestion, syntax_tree, typed
 from symderive.syntax.tree import Formula, Line
 
-FORM = "a claim is a gradient and its formula, such as 'd_W = outer(yhat - y, x)'"
+FORM = "write a claim as d_NAME = FORMULA, such as 'd_W = outer(yhat - y, x)'"
 _TWO_VECTORS = re.compile(r"\[\w+\] @ \[\w+\]")
 
 
@@ -64,8 +70,14 @@ def read_claim(text: str, model: Model) -> Claim:
                 space.quantities[name.id] = derived
         with pointing_at(left):
             formula = _with_hints(Scope(space), indices, value, quantity)
+        if any(_is_same_step(part, quantity) for part in walk(lower(formula))):
+            raise refuse(left, f"a claim about {word} can use {word} itself only at another step, such as t + 1")
     sizes = {name: size.expr for name, size in space.derived_sizes.items()}
     return Claim(text, Line(quantity, formula), replace(model.program, sizes=sizes))
+
+
+def _is_same_step(part: Expr, quantity: Quantity) -> bool:
+    return isinstance(part, Entry) and part.quantity == quantity and not isinstance(part.at[0], Affine)
 
 
 class _ClaimSpace(Namespace):

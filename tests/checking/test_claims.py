@@ -1,5 +1,7 @@
 """Homework answers, right and wrong. Each expected slip is the one that was made in writing the claim."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,27 @@ from tests import oracle
 
 QUADRATIC = symderive.parse("x: Param[D]\nA: Param[D, D]\nB: Input[D, D]\nloss = x @ A @ x + trace(B @ A)")
 POSITIVE = symderive.parse("a: Param\nloss = a * log(a - 1)")
+RNN = symderive.parse("""
+x: Input[T, D]
+y: Real[H]
+U: Param[H, D]
+W: Param[H, H]
+h: State[T, H]
+for t in T:
+    a[t] = U @ x[t] + W @ h[t - 1]
+    h[t] = tanh(a[t])
+loss = sum(h @ y)
+""")
+CONVOLUTION = symderive.parse("""
+x: Input[T]
+K: Param[S]
+U: Size = T - S + 1
+out[t: U] = sum(K[s] * x[t + s] for s in S)
+""")
+
+
+def model_named(name):
+    return symderive.load(Path(__file__).with_name("models") / f"{name}.model")
 
 
 def judged(model, claim):
@@ -25,6 +48,13 @@ def judged(model, claim):
         ("logistic", "d_yhat = (yhat - y) / (yhat * (1 - yhat))"),
         ("hinge", "d_z = where(y * z < 1, -y, 0)"),
         ("distillation", "d_b = (yhat - y) / T"),
+        ("logistic", "d_z = (-1)**y * (y + (-1)**y * yhat)"),
+        ("logistic", "d_z = where(yhat > 2, 0, yhat - y)"),
+        ("softmax", "dd_z = diag(yhat) - outer(yhat, yhat)"),
+        ("softmax", "d_yhat_by_z[i, j] = yhat[i] * (where(i == j, 1, 0) - yhat[j])"),
+        (CONVOLUTION, "d_x[j] = sum(K[s] * d_out[j - s] for s in S)"),
+        (RNN, "d_h[t] = y + W.T @ ((1 - h[t + 1]**2) * d_h[t + 1])"),
+        (RNN, "d_W = sum(outer(d_a[t], h[t - 1]) for t in T)"),
         (POSITIVE, "d_a = log(a - 1) + a / (a - 1)"),
     ],
 )
@@ -106,7 +136,6 @@ def test_a_wrong_shape_is_wrong_with_both_shapes(claim, shape, slip):
         (symderive.load("distillation", settings={"T": 2}), "d_z = (yhat - y) / 2", "holds for T = 2"),
         ("distillation", "d_z = (yhat - y) / abs(T)", "wrong for T = -2"),
         (symderive.load("label_smoothing", settings={"K": 3}), "d_z = yhat - y + epsilon * (y - 1/3)", "for K = 3"),
-        ("logistic", "d_z = where(yhat > 2, 0, yhat - y)", "never reached"),
     ],
 )
 def test_a_claim_that_holds_only_as_the_model_stands_is_never_proved(model, claim, limit):
@@ -133,6 +162,79 @@ def test_a_branch_that_random_points_would_miss_is_found(condition):
     assert judged("logistic", f"d_z = where({condition}, 0, yhat - y)").verdict == "wrong"
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_singular_matrix_among_the_points_does_no_harm(seed):
+    assert symderive.verify(model_named("logdet"), claims="d_A = inv(A).T", seed=seed).claims[0].check == "proved"
+
+
+@pytest.mark.parametrize(
+    ("model", "claim", "where"),
+    [
+        ("logistic", "d_z = yhat / y - 1", lambda y, **_: y == 0),
+        (model_named("lp"), "d_z = 1.5 * sqrt(r)", lambda w, x, b, y: np.dot(w, x) + b < y),
+    ],
+)
+def test_a_claim_with_no_value_where_the_gradient_has_one_is_wrong(model, claim, where):
+    report = symderive.verify(model, claims=claim)
+    assert (report.verdict, "no value" in report.claims[0].reason) == ("wrong", True)
+    assert where(**report.claims[0].counterexample.given)
+    assert report.as_dict()["claims"][0]["counterexample"]["claimed"] is None
+
+
+@pytest.mark.parametrize(
+    ("name", "claim", "where"),
+    [
+        ("clampnorm", "d_x = g / norm(x) - x * (g @ x) / norm(x)**3", lambda x, g: np.linalg.norm(x) < 0.01),
+        ("margin", "d_a = 2 * (a - b)", lambda a, b: np.linalg.norm(np.subtract(a, b)) < 0.1),
+        ("probs", "d_z = K * yhat - 1", lambda y, **_: 0 in y),
+        ("nested", "d_z = 2 * r", lambda x, y, w: np.dot(w, x) > y > 100),
+    ],
+)
+def test_a_claim_that_ignores_a_rare_branch_fails_on_that_branch(name, claim, where):
+    report = judged(model_named(name), claim)
+    assert report.verdict == "wrong"
+    assert where(**report.counterexample.given)
+
+
+def test_a_claim_may_take_any_value_where_two_kinks_meet():
+    assert judged(model_named("prelu"), "d_x = g * where(x > 0, 1, a)").verdict == "right"
+
+
+def test_a_branch_that_is_never_reached_leaves_a_claim_undecided():
+    report = judged("logistic", "d_z = where(sin(z)**2 + cos(2 * z) > 1.5, 0, yhat - y)")
+    assert report.verdict == "inconclusive"
+    assert "never reached" in report.reason and "cos(2 * z) >" in report.reason
+
+
+@pytest.mark.parametrize(
+    ("model", "claim", "slip"),
+    [
+        (
+            model_named("ridge"),
+            "d_theta = X.T @ (X @ theta - y) + 2 * lambda_ * theta",
+            "The term 2 * lambda_ * theta is twice too large",
+        ),
+        ("logistic", "d_z = (yhat - y) * 3.1415926536 / pi", "only by rounding: 3.1415926536 stands for pi"),
+        ("softmax", "dd_z = diag(yhat)", "A term is missing: -outer(yhat, yhat)"),
+        (CONVOLUTION, "d_K[s] = sum(d_out[t] * x[t - s] for t in U)", "should be x[t + s]"),
+        (RNN, "d_h[t] = y", "A path is missing: h also reaches the loss through a"),
+        (model_named("logdet"), "d_A = inv(A)", "right with 'assert symmetric(A)'"),
+        (symderive.parse("a: Param\nloss = abs(a)**3"), "d_a = 3 * a**2", "right with 'assert a >= 0'"),
+        (symderive.parse("y: Real[K]\nz: Param[K]\nloss = -y @ log(softmax(z))"), "d_z = softmax(z) - y", "Probs[K]"),
+    ],
+)
+def test_the_cause_is_named_and_the_right_formulas_are_claims(model, claim, slip):
+    report = judged(model, claim)
+    assert (report.verdict, slip in report.diagnosis) == ("wrong", True)
+    assert symderive.verify(model, claims=[" = ".join(line) for line in report.formulas.items()]).verdict == "right"
+
+
+def test_a_hint_withholds_the_answer():
+    report = symderive.verify("poisson", claims="d_w = (1 - y / yhat) * x", hint=True).claims[0]
+    assert (report.verdict, report.formulas) == ("wrong", {})
+    assert report.diagnosis == "Look at each link of the chain rule."
+
+
 def test_a_named_gradient_is_the_true_one_and_not_another_claim():
     report = symderive.verify("linear", claims=["d_z = y - yhat", "d_w = d_z * x"])
     assert report.verdict == "wrong"
@@ -144,6 +246,7 @@ def test_a_named_gradient_is_the_true_one_and_not_another_claim():
     [
         ("d_W = d_W", "cannot use d_W itself"),
         ("d_W = outer(yhat - y, x) + 0 * d_W", "cannot use d_W itself"),
+        ("d_z[k] = d_z[k]", "cannot use d_z itself"),
         ("dW = x", "did you mean 'd_W'"),
         ("dL/dW = x", "d_NAME = FORMULA"),
         ("yhat - y", "d_NAME = FORMULA"),

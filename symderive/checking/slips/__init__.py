@@ -20,6 +20,15 @@ from symderive.errors import ModelError
 
 _MOST_GUESSES = 150  # of each kind
 _LARGEST_DENOMINATOR = 100  # of a factor that is shown as a fraction
+_HINTS = {
+    "sign": "Look at the signs.",
+    "factor": "A factor is missing, or there is one too many.",
+    "layout": "Look at the transposes, and at which indices are summed.",
+    "term": "One term is missing or wrong.",
+    "symbol": "One symbol or operation is wrong.",
+    "link": "Look at each link of the chain rule.",
+    "region": "It is right in some cases, and wrong in others.",
+}
 
 
 class Slip(NamedTuple):
@@ -30,6 +39,11 @@ class Slip(NamedTuple):
     """The term, factor or symbol that differs."""
     mended: Expr | None = None
     """What was claimed, with only this slip put right."""
+
+    @property
+    def hint(self) -> str:
+        """Where to look, without the answer."""
+        return _HINTS.get(self.kind, self.sentence)
 
 
 def explain(

@@ -11,7 +11,7 @@ from sympy import Expr, Rational, S, log, pi, sqrt
 
 from symderive.algebra.functions import Comparison
 from symderive.algebra.leaves import Entry, free
-from symderive.algebra.subscripts import Subscript
+from symderive.algebra.subscripts import Affine, Subscript
 from symderive.algebra.sums import Operator
 from symderive.algebra.trees import rewrite, walk
 from symderive.checking.slips.guesses import scales
@@ -36,7 +36,10 @@ def edited(trials: Trials) -> Iterator[Guess]:
             if len(expr.at) == 2 and expr.quantity.shape[0] == expr.quantity.shape[1]:
                 turned = Entry(expr.quantity, expr.at[::-1])
                 yield "layout", "A matrix is transposed: {}.", (expr.quantity.name,), turned
-            for other in (q for q in others if q.shape == expr.quantity.shape and q != expr.quantity):
+            alike = [q.adjoint for q in others if expr.quantity.wrt] or others
+            for other in (
+                q for q in alike if q.shape == expr.quantity.shape and q != expr.quantity and Entry(q) != trials.truth
+            ):
                 parts = Entry(expr.quantity), Entry(other)
                 yield "symbol", "One quantity is mistaken for another: {} should be {}.", parts, Entry(other, expr.at)
 
@@ -46,7 +49,7 @@ def edited(trials: Trials) -> Iterator[Guess]:
                 sentence = "The term {} is off by a factor of {}: it should be {}."
                 yield "term", sentence, (term, scale, mended), expr - term + mended
 
-    for editor in (_terms, names, _powers, measures):
+    for editor in (_terms, names, _subscripts, _powers, measures):
         for kind, sentence, parts, mended in _everywhere(trials.claimed, editor):
             yield Guess(kind, sentence, parts, mended, trials.truth)
 
@@ -58,9 +61,33 @@ def _terms(expr: Expr) -> Iterator[Edit]:
         if term.is_Number:
             continue
         for times, word in _TIMES.items():
-            yield "term", f"The term {{}} is {word} too large: it should be {{}}.", (shown, shown / times), rest + term / times
-            yield "term", f"The term {{}} is {word} too small: it should be {{}}.", (shown, shown * times), rest + term * times
+            yield (
+                "term",
+                f"The term {{}} is {word} too large: it should be {{}}.",
+                (shown, shown / times),
+                rest + term / times,
+            )
+            yield (
+                "term",
+                f"The term {{}} is {word} too small: it should be {{}}.",
+                (shown, shown * times),
+                rest + term * times,
+            )
         yield "term", "The term {} does not belong.", (shown,), rest
+
+
+def _subscripts(expr: Expr) -> Iterator[Edit]:
+    """A step too early or too late, or a window that runs the wrong way."""
+    for axis, subscript in enumerate(expr.at if isinstance(expr, Entry) else ()):
+        form = Affine.of(subscript)
+        terms = [Affine.of(index) * times for index, times in form.indices.items() if len(form.indices) > 1]
+        for other in (
+            form + 1,
+            form - 1,
+            *(form - term * 2 for term in (*terms, Affine.of(form.constant)) if term != Affine()),
+        ):
+            mended = Entry.read(expr.quantity, (*expr.at[:axis], other.subscript, *expr.at[axis + 1 :]))
+            yield "symbol", f"A subscript of {expr.quantity.name} is wrong: it should be {{}}.", (mended,), mended
 
 
 def _powers(expr: Expr) -> Iterator[Edit]:
@@ -71,7 +98,12 @@ def _powers(expr: Expr) -> Iterator[Edit]:
             shown = 1 / factor if exponent.is_negative else factor
             yield "symbol", f"An operation is wrong: {{}} {verb}.", (shown,), expr / factor**2
             for other in (exponent + step for step in (1, -1) if exponent + step):
-                yield "symbol", "An exponent is wrong: {} should be {}.", (factor, base**other), expr / factor * base**other
+                yield (
+                    "symbol",
+                    "An exponent is wrong: {} should be {}.",
+                    (factor, base**other),
+                    expr / factor * base**other,
+                )
 
 
 def _everywhere(expr: Expr, editor: Editor, avoid: tuple[Subscript, ...] = ()) -> Iterator[Edit]:
@@ -81,11 +113,11 @@ def _everywhere(expr: Expr, editor: Editor, avoid: tuple[Subscript, ...] = ()) -
     yield from editor(expr)
     if isinstance(expr, Operator):
         body, bound = expr.opened(avoid)
-        for *slip, mended in _everywhere(body, editor, (*avoid, *free(body))):
-            yield *slip, expr.over(mended, bound, expr.at)
+        for kind, sentence, parts, mended in _everywhere(body, editor, (*avoid, *free(body))):
+            yield kind, sentence, parts, expr.over(mended, bound, expr.at)
     for place, part in enumerate(expr.args):
-        for *slip, mended in _everywhere(part, editor, avoid):
-            yield *slip, expr.func(*expr.args[:place], mended, *expr.args[place + 1 :])
+        for kind, sentence, parts, mended in _everywhere(part, editor, avoid):
+            yield kind, sentence, parts, expr.func(*expr.args[:place], mended, *expr.args[place + 1 :])
 
 
 def rounded(truth: Expr, claimed: Expr) -> Iterator[Guess]:

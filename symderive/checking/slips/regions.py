@@ -22,7 +22,7 @@ def region(trials: Trials, write: Writer) -> str | None:
     if sum(not trial.fails for trial in trials.all) < _LEAST_PASSING:
         return None
     # Where both sides are 0, either side of a condition would do.
-    telling = [trial for trial in trials.all if trial.fails or trial.true]
+    telling = [trial for trial in trials.all if trial.fails or trial.telling]
     telling = trials.all if all(trial.fails for trial in telling) else telling
     wrong = [trial.fails for trial in telling]
     right = [not fails for fails in wrong]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from functools import cached_property
 from itertools import chain, islice
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from symderive.algebra.precise import ZERO, close, precision
 from symderive.algebra.trees import entry_of, mentions
 from symderive.calculus.chain import worked_out
 from symderive.calculus.judge import Counterexample, Judge
+from symderive.calculus.verdicts import TOLERANCE
 
 _TOLERANCE = 1e-12
 _ENOUGH = 4  # points that fail, after which no more are looked for unless some pass too
@@ -45,7 +45,7 @@ class Trial(NamedTuple):
 
     point: Point
     at: At
-    true: Decimal
+    telling: bool  # whether the truth is other than 0, and it is plain whether the claim agrees
     fails: bool
 
 
@@ -62,14 +62,16 @@ class Trials:
             places = point.indices(self.truth, self.claimed)[:_MOST_PLACES]
             own = [*self._at(point, [found.at, *places] if found and count == 1 else places)]
             trials, failing = trials + own, failing + any(trial.fails for trial in own)
-            if failing >= _ENOUGH and not any(trial.true and not trial.fails for trial in trials):
+            if failing >= _ENOUGH and not any(trial.telling and not trial.fails for trial in trials):
                 break
         return sorted(trials, key=lambda trial: not trial.fails)
 
     def _at(self, point: Point, places: list[At]) -> Iterator[Trial]:
         for at in places:
             if (true := point.value(self.truth, at)).is_finite():
-                yield Trial(point, at, true, not close(true, point.value(self.claimed, at), _TOLERANCE))
+                claimed = point.value(self.claimed, at)
+                fails, same = not close(true, claimed, _TOLERANCE), close(true, claimed, TOLERANCE)
+                yield Trial(point, at, not close(true, ZERO, _TOLERANCE) and (fails or same), fails)
 
     @cached_property
     def formulas(self) -> list[Expr]:
