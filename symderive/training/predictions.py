@@ -43,7 +43,7 @@ class Predictions:
                 failed = np.flatnonzero(~np.isfinite(outputs).reshape(len(outputs), -1).all(axis=1))
                 names, lines = self._lines(outputs)
                 for row in failed.tolist():
-                    lines[row] = b"," * (len(names) - 1) or b'""'  # a blank line would be no row at all
+                    lines[row] = b"," * (len(names) - 1) or b'""' * (not kept)  # a blank line would be no row at all
                 if not self._rows:
                     copied = [f"{one.name}_given" if one.name in names else one.name for one in kept]
                     yield b",".join(map(_cell, [*copied, *names])) + b"\n"

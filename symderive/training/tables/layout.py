@@ -173,7 +173,8 @@ def _fitting_rows(rows: list[Row], separator: str) -> float:
     top, width = rows[0], _usual_width(rows[1:] or rows)
     if min(len(top.cells), width) == 1 or (separator == " " and not any(rows[len(rows) // 2].numerals())):
         return 0.5 if separator == "\t" else 0
-    return sum(len(row.cells) == width for row in rows) * (0.5 if separator == " " else 1) + 0.1
+    fitting = sum(len(row.cells) == width for row in rows) * (0.5 if separator == " " else 1)
+    return max(fitting / 4 if top.line > 1 and any(top.numerals()) else fitting, 0.6)
 
 
 def _are_row_names(cells: Sequence[str], separator: str, line: str) -> bool:
@@ -184,7 +185,8 @@ def _are_row_names(cells: Sequence[str], separator: str, line: str) -> bool:
 
 def _is_data(names: list[str]) -> bool:
     """Whether what stands above columns of numbers is numbers too. Years, or 0, 1, 2, are names."""
-    counting = len(names) > 1 and all(a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(names))
+    years = all(re.fullmatch(r"(19|20)\d\d", name) for name in names) and all(a < b for a, b in pairwise(names))
+    counting = len(names) > 1 and (years or names == [str(i + (names[0] == "1")) for i in range(len(names))])
     named = [name for name in names if name.lower() not in MISSING_NUMBER]
     return bool(named) and all(_NUMERAL.fullmatch(name) for name in named) and not counting
 

@@ -25,7 +25,7 @@ _CELL = re.compile(
     r"(?P<digits>[-+]?(?:\d[\d.,' ]*|[.,])?\d\.?(?:[eE][-+]?\d+)?)"
     r"(?(before)\)?) ?(?P<after>(?!th$)[^\d\s.,:+()_/-][^\d\s]{0,9}[23]?)?"
 )
-_LOOKALIKES = str.maketrans("−’\u00a0\u202f\u2009", "-'   ")
+_LOOKALIKES = str.maketrans("−－．，’\u00a0\u202f\u2009", "--.,'   ")
 
 
 def split(cell: str) -> tuple[str, str] | None:
@@ -79,10 +79,10 @@ class Notation:
             return nan
 
     def agrees(self, later: "Notation") -> bool:
-        """Whether numbers that were written later are in the same unit. A bare 0.25 may or may not be 25%."""
+        """Whether numbers that were written later are in the same unit. A bare 0.25 may be 25%, but 5 is $5."""
         if self.unit and later.unit:
             return self.unit.strip("()") == later.unit.strip("()")
-        return self.unit != "%" and later.unit[:1] in ("", "(")
+        return self.unit != "%" and bool(re.fullmatch(rf"|\(.*|{_MONEY}", later.unit))
 
 
 def assumed_mark(spellings: Sequence[str]) -> str:

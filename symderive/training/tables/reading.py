@@ -237,7 +237,7 @@ def _quick_columns(lines: Sequence[str], layout: Layout, sample: Sequence[Column
         table = arrow.read_csv(
             pa.py_buffer(text.encode()),
             arrow.ReadOptions(column_names=list(kinds)),
-            arrow.ParseOptions(layout.separator, ignore_empty_lines=False),
+            arrow.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
             arrow.ConvertOptions(column_types=kinds, null_values=list(MISSING_TEXT), decimal_point=mark),
         )
     except pa.ArrowInvalid:

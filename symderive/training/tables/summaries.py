@@ -8,6 +8,8 @@ from symderive.training.tables.table import Floats, Indices, Mask, Table
 _TAIL = 8
 # A sum may be of numbers that were rounded when they were saved; a mean, rounded to this share of the spread.
 _SUM_ROUNDING, _MEAN_ROUNDING = 1e-3, 0.01
+# A whole number below this is often the sum of a few counts by chance.
+_SMALL = 20
 _LONGEST_GROUP = 5000
 
 
@@ -17,12 +19,14 @@ def summary_rows(table: Table, rows: Indices) -> Indices:
     if len(rows) < 4 or not numbers:
         return rows[:0]
     with np.errstate(all="ignore"):
-        if (subtotals := _subtotals(numbers)) and _stands_out(table, rows[subtotals[0]], rows[: subtotals[0]]):
+        subtotals = _subtotals(numbers)
+        large = bool(subtotals) and any((x[subtotals] >= _SMALL).all() for x in numbers)
+        if subtotals and _stands_out(table, rows[subtotals[0]], rows[: subtotals[0]]) + large > 1:
             return rows[[*subtotals, *range(subtotals[-1] + 1, len(rows))]]
         for at in (*range(max(len(rows) - _TAIL, 3), len(rows)), 0):
             others = slice(0, at) if at else slice(1, None)
-            if _stands_out(table, rows[at], rows[others]):
-                found = _sums_up([(x[at], x[others]) for x in numbers])
+            if marked := _stands_out(table, rows[at], rows[others]):
+                found = _sums_up([(x[at], x[others]) for x in numbers], plainly=marked > 1)
             else:  # an ordinary row must be last, and a sum in every column
                 found = 3 < at == len(rows) - 1 and len(numbers) > 1 and all(_is_sum(x[at], x[:at]) for x in numbers)
             if found:
@@ -30,24 +34,31 @@ def summary_rows(table: Table, rows: Indices) -> Indices:
     return rows[:0]
 
 
-def _stands_out(table: Table, row: int, others: Indices) -> bool:
-    """Whether the row has a label that no other has, or a gap where no other has one."""
-    texts = [column.written.codes for column in table.columns if column.written and np.isnan(column.numbers[row])]
-    gaps = [column.numbers for column in table.columns if not column.written and np.isnan(column.numbers[row])]
-    return any(codes[row] not in codes[others] for codes in texts) or any(not np.isnan(x[others]).any() for x in gaps)
+def _stands_out(table: Table, row: int, others: Indices) -> int:
+    """1 if the row has a name of its own, as the others do; 2 if it has a gap or a label that sets it apart from them."""
+    marks = [0]
+    for column in (column for column in table.columns if np.isnan(column.numbers[row])):
+        if (text := column.written) is None:
+            marks.append(0 if np.isnan(column.numbers[others]).any() else 2)
+        elif text.codes[row] not in text.codes[others]:
+            named = text[row].strip() and text.counts(others).max() == 1 and np.isnan(column.numbers[others[0]])
+            marks.append(1 if named else 2)
+    return max(marks)
 
 
-def _sums_up(columns: list[tuple[float, Floats]]) -> bool:
+def _sums_up(columns: list[tuple[float, Floats]], *, plainly: bool) -> bool:
     """Sums, beside which a rate or a price can only lie among those above; or a mean in every column."""
     cells = [(value, x[np.isfinite(x)]) for value, x in columns if np.isfinite(value) and np.isfinite(x).any()]
-    if sums := sum(_is_sum(value, x) for value, x in cells):
-        return sums > 1 or all(_close(value, x.sum()) or x.min() <= value <= x.max() for value, x in cells)
+    if sums := [(value, x) for value, x in cells if _is_sum(value, x)]:
+        rare = any(x.min() >= 0 and (value >= _SMALL or value % 1) for value, x in sums)
+        explained = all(_close(value, x.sum()) or x.min() <= value <= x.max() for value, x in cells)
+        return len(sums) == len(cells) > 1 or ((plainly or rare) and (len(sums) > 1 or explained))
     means = [abs(value - x.mean()) < _MEAN_ROUNDING * x.std() for value, x in cells if np.ptp(x)]
-    return len(means) > 1 and all(means)
+    return len(means) > 1 and all(means) and (plainly or any(value >= _SMALL or value % 1 for value, _ in cells))
 
 
 def _is_sum(value: float, above: Floats) -> bool:
-    """Small counts and signs often add up by chance, and in 1, 2, 4, 8 every number is about the sum of those above."""
+    """Signs often add up by chance, and in 1, 2, 4, 8 every number is about the sum of those above."""
     x = above[np.isfinite(above) & (above != 0)]
     if len(x) < 3 or not _close(value, x.sum()) or (abs(value) <= abs(x).max() and value % 1 == 0):
         return False
