@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from symderive.syntax.loading import load as load
     from symderive.syntax.loading import parse as parse
     from symderive.training.fit import Fit as Fit
+    from symderive.training.fit import load_fit as load_fit
     from symderive.training.fitting import train as train
-    from symderive.training.saving import load_fit as load_fit
 
 # SymPy and NumPy take far longer to import than most commands take to run, so each name loads on first use.
 _HOMES = {
@@ -29,7 +29,7 @@ _HOMES = {
     "derive": "derivation",
     "export": "codegen.export",
     "load": "syntax.loading",
-    "load_fit": "training.saving",
+    "load_fit": "training.fit",
     "parse": "syntax.loading",
     "train": "training.fitting",
     "verify": "checking.verification",
@@ -38,6 +38,8 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sklearn":
+        return import_module("symderive.sklearn")
     if name not in _HOMES:
         raise AttributeError(f"module 'symderive' has no attribute {name!r}")
     return getattr(import_module(f"symderive.{_HOMES[name]}"), name)

@@ -23,6 +23,7 @@ MAY_IMPORT = {
     "codegen": ["calculus"],
     "checking": ["codegen", "story"],
     "training": ["codegen"],
+    "sklearn": ["training"],
     "cli": ["derivation", "checking", "training"],
 }
 

@@ -23,8 +23,8 @@ def predict(saved: str, data: str, output: str | None, keep: bool, **given: Any)
       symderive train softmax iris.csv --target species -o fit.json
       symderive predict fit.json new_flowers.csv
     """
+    from symderive.training.fit import load_fit
     from symderive.training.predictions import Predictions
-    from symderive.training.saving import load_fit
     from symderive.training.tables.reading import read_blocks
 
     check_destinations([output], [saved, data])

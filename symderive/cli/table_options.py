@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 COLUMN_OPTIONS = {
     "target": ("COL", "The column to predict; A,B,C for a vector or several targets."),
+    "classes": ("A,B,C", "The target's labels, in their order."),
     "features": ("A,B", "Use only these columns."),
     "drop": ("A,B", "Leave these columns out."),
     "categories": ("A,B", "Read these columns of codes as categories."),
@@ -69,7 +70,7 @@ def request_of(given: dict[str, Any], table: Table | None = None) -> Request:
     bind = {name.strip(): names(columns) for name, _, columns in pairs}
     if not all(bind.values()) or len(bind) < len(pairs):
         raise click.BadParameter("expected NAME=COLUMN or NAME=A,B, once for each name", param_hint="--bind")
-    lists = {name: names(*given[name]) for name in ("target", "drop", "categories", "numbers")}
+    lists = {name: names(*given[name]) for name in ("target", "classes", "drop", "categories", "numbers")}
     features = names(*given["features"]) if given["features"] else None
     return Request(**lists, features=features, bind=bind, weights=(None, *given["weights"])[-1])
 

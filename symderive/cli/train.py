@@ -71,9 +71,7 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
         study = run_study(signature.model, table, replace(plan, request=request), watcher)
 
     if output is not None:
-        from symderive.training.saving import dumps
-
-        deliver(dumps(study.fit), output)
+        deliver(study.fit.to_json(), output)
     if plot is not None:
         from symderive.cli.train_plots import write_plot
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.sizes import resolved
 from symderive.errors import DataError, ModelError, Option
 from symderive.syntax.model import Model
 from symderive.training.data import Data
@@ -88,7 +89,7 @@ class Binding:
         lengths = [(one, len(self.inputs[one.name])) for one in model.inputs]
         lengths += [(one, self.targets[one.name].length) for one in model.targets if one.shape]
         for quantity, length in sorted(lengths, key=lambda pair: len(pair[0].shape)):
-            shape = given_shape(quantity)
+            shape, sizes = given_shape(quantity), resolved(model.program.sizes, sizes)
             if len(set(shape) - sizes.keys()) > 1:
                 sizes = {name: model.sizes[name] for name in shape if name in model.sizes} | sizes
             if len(unknown := set(shape) - sizes.keys()) == 1:
@@ -99,7 +100,7 @@ class Binding:
                 raise DataError(
                     f"the model needs {quantity.name} to have {needed} entries, but the data gives it {length}"
                 )
-        sizes = {**model.sizes, **sizes}
+        sizes = resolved(model.program.sizes, {**model.sizes, **sizes})
         for name in model.size_names:
             if name not in sizes:
                 setting = Option("settings", {name: 8}, flag="--set")

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from symderive.files import write_atomically
 from symderive.syntax.model import Model
 from symderive.training.arrays import as_columns, as_matrix, has_names
 from symderive.training.binding import Binding, Examples
+from symderive.training.display import as_html
 from symderive.training.features import FeatureMap
+from symderive.training.saving import dumps, loads
 from symderive.training.signature import Signature, given_shape
 from symderive.training.tables.selection import describe_stray
-from symderive.training.tables.table import Floats, Indices, Table, listing
+from symderive.training.tables.table import Floats, Indices, Table, counted, listing
 from symderive.training.targets import Label, Target
 
 
@@ -40,6 +43,12 @@ class Fit:
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model.title!r}: objective {self.objective:.6g}, converged={self.converged}>"
+
+    def _repr_html_(self) -> str:
+        state = f"{self.optimizer}, {'converged' if self.converged else 'not converged'}"
+        penalty = f"l2 {self.l2:g}" if self.l2 else "no penalty"
+        summary = f"Objective {self.objective:.9g} on {counted(self.rows, 'row')} with {penalty}; {state}"
+        return as_html(self.binding, summary, {"estimate": self.params}, self.notes)
 
     @property
     def model(self) -> Model:
@@ -78,20 +87,25 @@ class Fit:
         `X` is an array with the columns in their training order, or a data frame or mapping that names them.
         `data` holds any other inputs, by the model's names.
         """
-        outputs = self._outputs_for(X, data or {})
+        outputs = self.raw_outputs(X, data=data)
         return np.array(self.labels)[self.choose(outputs)] if self.signature.classifies else outputs
 
     def probabilities(self, X: Any, *, data: Mapping[str, Any] | None = None) -> Floats:
         """Each row's probability of each class, (N, K), in the order of `classes`."""
         if not self.signature.gives_probabilities:
             raise ModelError("this model's prediction is not a probability; use predict")
-        return self.by_class(self._outputs_for(X, data or {}))
+        return self.by_class(self.raw_outputs(X, data=data))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write JSON that `symderive.load_fit` and `symderive predict` read."""
-        from symderive.training.saving import dumps
+        write_atomically(path, self.to_json())
 
-        write_atomically(path, dumps(self))
+    def to_json(self) -> str:
+        return dumps(vars(self))
+
+    @classmethod
+    def from_json(cls, text: str | bytes, origin: str = "the text") -> "Fit":
+        return cls(**loads(text, origin))
 
     @property
     def labels(self) -> tuple[Label, ...]:
@@ -149,8 +163,9 @@ class Fit:
         label = column.text()[row].strip()[:60]
         return f"column {column.name!r} has {label!r} in {table.place(row)}, a category that training never saw."
 
-    def _outputs_for(self, X: Any, data: Mapping[str, Any]) -> Floats:
-        maps, columns = self.binding.inputs, dict[str, Floats]()
+    def raw_outputs(self, X: Any, *, data: Mapping[str, Any] | None = None) -> Floats:
+        """The model's `yhat`, or else its score, before any class is chosen."""
+        maps, columns, data = self.binding.inputs, dict[str, Floats](), data or {}
         left = [one for one in self.model.inputs if one.name not in data]
         whole = {one.name: as_matrix(data[one.name], one) for one in self.model.inputs if one not in left}
         if not has_names(X) and any(maps[one.name].categories for one in left):
@@ -178,3 +193,11 @@ class Fit:
             row = np.argwhere(np.isnan(outputs))[0, 0]
             raise DataError(f"row {row} has no prediction: it misses a value, or the model is undefined there")
         return outputs
+
+
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Read what `Fit.save` or `symderive train -o` wrote. Nothing in the file is executed."""
+    try:
+        return Fit.from_json(Path(path).read_bytes(), os.fspath(path))
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error

@@ -35,6 +35,10 @@ def bind(model: Model, table: Table, request: Request, positive: Label | None = 
         raise DataError(f"column {twice[0]!r} is named twice among the target and the features")
 
     numbers, labels = kinds_of(inputs, table, request, rows)
+    if request.classes:
+        if not targets or not takes_labels(model.targets[0], len(first := targets[model.targets[0]])):
+            raise DataError(f"{Option('classes')} needs a target that is one column of labels")
+        first[0] = selection.in_order(table, first[0], request.classes, rows)
     for quantity, columns in targets.items():
         if takes_labels(quantity, len(columns)):
             labels += columns
@@ -137,6 +141,11 @@ def read_inputs(
                 advice = f"For numbers, give {Option('numbers', [column.name])}."
                 notes.append(f"Read {column.name!r} as codes, for its leading zeros. {advice}")
     for one, columns in inputs.items():
+        for column in columns if one.domain and not one.is_token else ():
+            x = values[column.name]
+            if one.domain and (wrong := [row for row in (x.argmin(), x.argmax()) if not one.domain.admits(x[row])]):
+                found = f"{column.name!r} is {x[wrong[0]]:g} in {table.place(int(rows[wrong[0]]))}"
+                raise DataError(f"the input {one.name} must be {one.domain.description}, but {found}")
         baseline = any(column in levels for column in columns) and signature_of(model).has_bias(one)
         categories = [Category(column.name, levels[column], baseline) for column in columns if column in levels]
         maps[one.name] = FeatureMap.plain([column.name for column in columns if column not in levels], categories)
@@ -153,7 +162,7 @@ def weighted_rows(weights: Floats, place: Place) -> Indices:
 
 
 def finish(binding: Binding, examples: Examples, notes: list[str]) -> Bound:
-    """Where the model does not say how many labels there are, the highest does."""
+    """Add the targets to the binding. Where the model does not say how many tokens there are, the highest does."""
     model, fixed = binding.model, dict(binding.fixed)
     for one in (one for one in (*model.inputs, *model.targets) if given_shape(one) != one.shape):
         values = (
@@ -165,6 +174,12 @@ def finish(binding: Binding, examples: Examples, notes: list[str]) -> Bound:
                 f"{one.name} has the label {count - 1}, but they count from 0 and {size} is {model.sizes[size]}"
             )
         fixed[size] = model.sizes.get(size, max(count, fixed.get(size, 0)))
+    truth, increasing = examples.truth, any(param.domain and param.domain.increasing for param in model.params)
+    if increasing and not truth.ordered and len(truth.target.classes) > 2 and isinstance(truth.target.classes[0], str):
+        how = Option("classes") if binding.style.separator else "a Categorical"
+        raise DataError(
+            f"this model needs the order of {listing(truth.target.spellings)}. Give it as {how}, or use numbers."
+        )
     targets = {name: truth.target for name, truth in examples.truths.items()}
     notes += [note for truth in examples.truths.values() for note in truth.notes]
     return Bound(replace(binding, targets=targets, fixed=fixed), examples, tuple(notes))

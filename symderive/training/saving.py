@@ -5,11 +5,9 @@ Every release reads every earlier version. A change that an older reader would m
 
 import json
 import math
-import os
 import sys
 from collections.abc import Mapping
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +19,6 @@ from symderive.syntax.model import Model
 from symderive.training.basis import Basis
 from symderive.training.binding import Binding
 from symderive.training.features import HIGHEST_DEGREE, MOST_FEATURES, Category, FeatureMap
-from symderive.training.fit import Fit
 from symderive.training.signature import domain_of, given_shape, signature_of, takes_labels
 from symderive.training.tables.notation import Notation
 from symderive.training.tables.table import Floats, Style
@@ -32,7 +29,8 @@ VERSION = 2
 
 # A type stands for its values, a tuple for a choice of types, a list for any number of its one entry, and the key
 # `str` for any names.
-_TRAINING = {"objective": float, "converged": bool, "l2": float, "optimizer": str, "rows": int, "notes": [str]}
+_TRAINING_1 = {"objective": float, "converged": bool, "l2": float, "optimizer": str, "rows": int, "notes": [str]}
+_TRAINING = _TRAINING_1 | {"doubts": [str]}
 _FEATURES = {
     "degree": int,
     "numbers": [{"name": str, "centre": float, "scale": float}],
@@ -41,7 +39,7 @@ _FEATURES = {
 _TARGET = {"columns": [str], "classes": [(str, bool, float)], "spellings": [str]}
 _COMMON = {"format": str, "version": int, "model": str, "basis_params": dict, "params": dict}
 _SCHEMAS = {
-    1: _COMMON | {"features": _FEATURES, "target": _TARGET, "training": _TRAINING},
+    1: _COMMON | {"features": _FEATURES, "target": _TARGET, "training": _TRAINING_1},
     2: _COMMON
     | {
         "inputs": {str: _FEATURES},
@@ -49,7 +47,7 @@ _SCHEMAS = {
         "sizes": {str: int},
         "ranges": {str: [float]},
         "table": {"separator": str, "notations": {str: {"decimal": str, "unit": str}}, "unnamed": [[str]]},
-        "training": _TRAINING | {"doubts": [str]},
+        "training": _TRAINING,
     },
 }
 _KINDS = {str: "text", int: "a whole number", float: "a finite number", bool: "true or false", dict: "an object"}
@@ -61,29 +59,20 @@ def jsonable(values: Any) -> Any:
     return np.where(np.isfinite(array), array, np.array(None)).tolist()
 
 
-def dumps(fit: Fit) -> str:
-    """The text of a saved fit."""
-    binding = fit.binding
+def dumps(fit: Mapping[str, Any]) -> str:
+    """The text for the fields of a `Fit`."""
+    binding: Binding = fit["binding"]
     saved = {
         "format": FORMAT,
         "version": VERSION,
-        "model": fit.model.source,
+        "model": binding.model.source,
         "inputs": {name: _features(features) for name, features in binding.inputs.items()},
         "targets": {name: asdict(target) for name, target in binding.targets.items()},
         "sizes": binding.fixed,
         "ranges": binding.ranges,
         "table": asdict(binding.style),
-        "basis_params": {name: jsonable(value) for name, value in fit.basis_params.items()},
-        "params": {name: jsonable(value) for name, value in fit.params.items()},
-        "training": {
-            "objective": float(fit.objective),
-            "converged": bool(fit.converged),
-            "l2": float(fit.l2),
-            "optimizer": fit.optimizer,
-            "rows": fit.rows,
-            "notes": fit.notes,
-            "doubts": fit.doubts,
-        },
+        **{key: {name: jsonable(value) for name, value in fit[key].items()} for key in ("basis_params", "params")},
+        "training": {key: (kind if isinstance(kind, type) else list)(fit[key]) for key, kind in _TRAINING.items()},
     }
     return json.dumps(saved, indent=1, allow_nan=False) + "\n"
 
@@ -97,16 +86,8 @@ def _features(features: FeatureMap) -> dict[str, Any]:
     }
 
 
-def load_fit(path: str | os.PathLike[str]) -> Fit:
-    """Read what `Fit.save` or `symderive train -o` wrote. Nothing in the file is executed."""
-    try:
-        return loads(Path(path).read_bytes(), os.fspath(path))
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from error
-
-
-def loads(text: str | bytes, origin: str = "the text") -> Fit:
-    """The fit that `dumps` wrote."""
+def loads(text: str | bytes, origin: str) -> dict[str, Any]:
+    """The fields that `dumps` wrote."""
     try:
         saved = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -169,7 +150,7 @@ def _is(value: Any, kind: type) -> bool:
     return type(value) is kind
 
 
-def _fit(saved: dict[str, Any], model: Model) -> Fit:
+def _fit(saved: dict[str, Any], model: Model) -> dict[str, Any]:
     for key, quantities in (("inputs", model.inputs), ("targets", model.targets)):
         _require(saved[key].keys() == {one.name for one in quantities}, f"its {key} must be those of its model")
     table, sizes = saved["table"], saved["sizes"]
@@ -190,7 +171,7 @@ def _fit(saved: dict[str, Any], model: Model) -> Fit:
     basis_params = _arrays(saved["basis_params"], shapes)
     _require(all(np.isfinite(value).all() for value in basis_params.values()), "a parameter is missing a value")
     training = saved["training"] | {key: tuple(saved["training"][key]) for key in ("notes", "doubts")}
-    return Fit(binding, _arrays(saved["params"], shapes), basis_params, **training)
+    return training | {"binding": binding, "params": _arrays(saved["params"], shapes), "basis_params": basis_params}
 
 
 def _feature_map(saved: dict[str, Any]) -> FeatureMap:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,9 +52,10 @@ class Encoded:
     y: NDArray[Any]
     codes: Indices | None = None  # each row's class
     notes: tuple[str, ...] = ()
+    ordered: bool = False  # whether the author put the classes in order
 
     def take(self, rows: Indices | slice) -> "Encoded":
-        return Encoded(self.target, self.y[rows], None if self.codes is None else self.codes[rows], self.notes)
+        return replace(self, y=self.y[rows], codes=None if self.codes is None else self.codes[rows])
 
 
 def encode_columns(
@@ -77,7 +78,8 @@ def encode_columns(
         classes, text = _numbered_classes(values[:, 0], text)
     if not first:
         notes.append(f"In {names[0]!r}, read {positive or text.spellings[-1]!r} as {quantity.name} = 1.")
-    return _classes(quantity, Target(names, classes, text.spellings), text.codes, positive, place, notes)
+    encoded = _classes(quantity, Target(names, classes, text.spellings), text.codes, positive, place, notes)
+    return replace(encoded, ordered=columns[0].text().ordered)
 
 
 def _is_flag(quantity: Quantity, values: NDArray[Any], positive: Label | None) -> bool:
@@ -125,7 +127,7 @@ def encode_array(quantity: Quantity, y: Any, positive: Label | None, *, first: b
     text, notes = merge_spellings(table, table.columns[0], np.arange(len(labels)))
     own = {str(level): level for level in ([] if levels is None else levels) if isinstance(level, int | float)}
     target = Target(names, tuple(own.get(one, one) for one in text.spellings), text.spellings)
-    return _classes(quantity, target, text.codes, positive, place, notes)
+    return replace(_classes(quantity, target, text.codes, positive, place, notes), ordered=levels is not None)
 
 
 def entry_names(name: str, count: int) -> tuple[str, ...]:

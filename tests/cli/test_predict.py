@@ -1,5 +1,8 @@
+import csv
+import io
 import subprocess
 import sys
+import tracemalloc
 from fractions import Fraction
 
 import numpy as np
@@ -9,6 +12,7 @@ import symderive
 from symderive.models import BUILTINS
 from symderive.training.examples import example
 from symderive.training.study import Plan, run_study
+from symderive.training.tables import reading
 from symderive.training.tables.selection import Request
 from tests.training_runs import as_csv, overlapping, predicted, run, trained
 
@@ -26,7 +30,7 @@ def test_a_new_process_gives_each_built_in_its_own_predictions(tmp_path):
         table, target = example(BUILTINS[name].example)
         plan = Plan(Request(target), degrees=(3 if BUILTINS[name].degree else 1,), penalties=(0.01,))
         fit = run_study(symderive.load(name), table, plan).fit
-        columns = {column.name: column.numbers for column in table.find(fit.feature_map.columns)}
+        columns = {column.name: column.numbers for column in table.find(fit.binding.numbers)}
         fit.save(tmp_path / f"{name}.json")
         (tmp_path / f"{name}.csv").write_bytes(as_csv(**columns).encode())
         fits[name] = fit.predict(columns)
@@ -108,3 +112,60 @@ def test_a_vector_has_a_column_for_each_entry(saved, tmp_path):
     columns, _ = predicted(saved, "a,b\n5,-5\n")
     assert list(columns) == ["prediction_up", "prediction_down", "p_up", "p_down"]
     assert (columns["prediction_up"], columns["prediction_down"]) == (["1"], ["0"])
+
+
+def test_rows_line_up_with_the_input_and_keep_copies_it(saved):
+    trained("linear", "x,y\n1,2\n2,4\n4,8\n", f"--split none -o {saved}")
+    columns, notes = predicted(saved, "x,k\n1,a\n\n3,b\n,\n5,c\n,\n")
+    assert [cell and round(float(cell)) for cell in columns["prediction"]] == [2, "", 6, "", 10, ""]
+    assert notes == ""
+    result = run("predict", saved, "-", "--keep", table='id;x;prediction\n007;1,50;=A1\n\n"a,b";-2;-3\n')
+    rows = list(csv.reader(io.StringIO(result.stdout)))
+    assert rows[0] == ["id", "x", "prediction_given", "prediction"]
+    assert [row[:3] for row in rows[1:]] == [["007", "1,50", "'=A1"], ["", "", ""], ["a,b", "-2", "-3"]]
+    assert [float(row[3]) for row in rows[1::2]] == pytest.approx([3, -4])
+
+
+def test_the_fits_doubts_are_repeated_and_far_rows_noted(saved):
+    run(
+        "train",
+        "logistic",
+        "-",
+        "--target",
+        "y",
+        "--lr",
+        0.01,
+        "--epochs",
+        2,
+        "-o",
+        saved,
+        table=as_csv(id=range(80), a=A, y=Y),
+    )
+    doubt, far = predicted(saved, "a\n0\n50\n")[1].splitlines()
+    assert "Not converged" in doubt
+    assert "Far outside the training data in 1 row: 'a' is 50 in row 2" in far
+
+
+def test_units_that_differ_in_case_are_not_merged_and_no_prediction_at_all_fails(saved, tmp_path):
+    trained("linear", as_csv(unit=["mW", "kW"] * 40, y=A), f"-o {saved}")
+    assert [bool(cell) for cell in predicted(saved, "unit\nmW\nMW\n")[0]["prediction"]] == [True, False]
+    result = run("predict", saved, "-", "-o", tmp_path / "out.csv", table="unit\nMW\n")
+    assert (result.exit_code, "'MW' in row 1" in result.stderr) == (2, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.json"]
+
+
+def test_memory_does_not_grow_with_the_rows(saved, tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "_SAMPLE", 5000)
+    monkeypatch.setattr(reading, "_BLOCK", 20_000)
+    symderive.train("softmax", np.tile(A, 2), np.arange(160) % 40, l2=1).save(saved)
+    peaks = []
+    for rows in (5000, 5000, 50_000):  # the first run loads the libraries
+        (tmp_path / "new.csv").write_text(as_csv(x=np.resize(A, rows)))
+        tracemalloc.start()
+        try:
+            assert run("predict", saved, tmp_path / "new.csv", "-o", tmp_path / "out.csv").exit_code == 0
+            peaks.append(tracemalloc.get_traced_memory()[1])
+        finally:
+            tracemalloc.stop()
+    assert (tmp_path / "out.csv").read_bytes().count(b"\n") == 50_001
+    assert peaks[2] < 1.5 * peaks[1]

@@ -1,4 +1,5 @@
 import copy
+import csv
 import json
 import random
 from pathlib import Path
@@ -8,13 +9,14 @@ import pytest
 
 import symderive
 from symderive.errors import DataError, SymderiveError
+from symderive.training.fit import Fit
 from symderive.training.predictions import Predictions
-from symderive.training.saving import dumps, loads
-from symderive.training.tables.table import Table
-from tests.training_runs import overlapping
+from symderive.training.tables.reading import Reading, read_blocks
+from tests.training_runs import as_csv, overlapping, predicted, trained
 
-# Written by the first release. It must open, unchanged, in every later one.
-VERSION_1 = Path(__file__).with_name("fit_version_1.json")
+# Written by the first release. They must open, unchanged, in every later one. NAME.csv is what it predicted.
+RELEASED = Path(__file__).with_name("version_1")
+VERSION_1 = RELEASED / "trees.json"
 NEW_ROWS = {"soil": ["clay", "sand", "loam"], "height": [21.0, 18.5, 25.0]}
 
 
@@ -28,6 +30,19 @@ def test_a_fit_of_version_1_predicts_what_its_raw_coefficients_say():
     assert fit.predict(NEW_ROWS).tolist() == [["ash", "elm", "oak"][i] for i in odds.argmax(axis=1)]
 
 
+@pytest.mark.parametrize("name", ["polynomial", "flipped", "unconverged", "soft_labels", "network"])
+def test_a_fit_of_version_1_predicts_as_it_did_and_again_once_saved(tmp_path, name):
+    symderive.load_fit(RELEASED / f"{name}.json").save(tmp_path / "again.json")
+    assert json.loads((tmp_path / "again.json").read_text())["version"] == 2
+    header, *rows = csv.reader((RELEASED / f"{name}.csv").read_text().splitlines())
+    for saved in (RELEASED / f"{name}.json", tmp_path / "again.json"):
+        columns, notes = predicted(saved, (RELEASED / "new.csv").read_text())
+        assert list(columns) == header
+        for now, then in zip(columns.values(), zip(*rows, strict=True), strict=True):
+            assert now == list(then) or np.allclose(np.array(now, float), np.array(then, float), rtol=1e-12, atol=0)
+        assert ("Not converged" in notes) == (name == "unconverged")
+
+
 @pytest.mark.parametrize("degree", [0, 1, 3])
 def test_a_fit_comes_back_bit_for_bit(tmp_path, degree):
     a, b, y = overlapping()
@@ -35,14 +50,14 @@ def test_a_fit_comes_back_bit_for_bit(tmp_path, degree):
     fit = symderive.train(symderive.load("focal", settings={"gamma": 1.5}), X, y > 0, degree=degree, l2=0.01)
     fit.save(tmp_path / "fit.json")
     again = symderive.load_fit(tmp_path / "fit.json")
-    assert dumps(again) == dumps(fit)
+    assert again.to_json() == fit.to_json()
     assert np.array_equal(again.probabilities(X), fit.probabilities(X))
     assert again.predict(X).dtype == bool
 
 
 def test_raw_coefficients_beyond_float64_do_not_stop_a_fit():
     x = np.linspace(1, 2, 30)
-    fit = loads(dumps(symderive.train("linear", x * 1e-80, x**5, degree=5)))
+    fit = Fit.from_json(symderive.train("linear", x * 1e-80, x**5, degree=5).to_json())
     np.testing.assert_allclose(fit.predict(x * 1e-80), x**5)
 
 
@@ -62,7 +77,7 @@ def test_raw_coefficients_beyond_float64_do_not_stop_a_fit():
 )
 def test_a_damaged_fit_is_refused_by_its_cause(old, new, words):
     with pytest.raises(DataError, match=words):
-        loads(VERSION_1.read_text().replace(old, new))
+        Fit.from_json(VERSION_1.read_text().replace(old, new))
 
 
 def places(value):
@@ -72,7 +87,8 @@ def places(value):
             yield from places(value[key])
 
 
-def test_any_mutation_is_refused_or_predicts():
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_mutation_is_refused_or_predicts(tmp_path, version):
     odd = [
         None,
         True,
@@ -92,8 +108,12 @@ def test_any_mutation_is_refused_or_predicts():
         {},
         {"a": 1},
     ]
-    original, rng, refused = json.loads(VERSION_1.read_text()), random.Random(0), 0
-    for _ in range(1500):
+    (tmp_path / "new.csv").write_text(as_csv(**NEW_ROWS))
+    table = as_csv(soil=NEW_ROWS["soil"] * 4, height=[f"{i}.5 cm" for i in range(12)], y=list("aabb") * 3)
+    trained("softmax", table, f"--l2 1 --degree 2 -o {tmp_path / 'fit.json'}")
+    original = json.loads((VERSION_1 if version == 1 else tmp_path / "fit.json").read_text())
+    rng, refused = random.Random(0), 0
+    for _ in range(1000):
         saved = copy.deepcopy(original)
         holder, key = rng.choice(list(places(saved)))
         if rng.random() < 0.2:
@@ -101,7 +121,11 @@ def test_any_mutation_is_refused_or_predicts():
         else:
             holder[key] = rng.choice(odd)
         try:
-            assert b"".join(Predictions(loads(json.dumps(saved)), [Table.of(NEW_ROWS)])).count(b"\n") == 4
+            fit = Fit.from_json(json.dumps(saved))
+            assert Fit.from_json(fit.to_json())._repr_html_()
+            fit.predict(NEW_ROWS)
+            blocks = read_blocks(tmp_path / "new.csv", Reading(like=fit.binding.style))
+            assert b"".join(Predictions(fit, blocks)).count(b"\n") == 4
         except SymderiveError:
             refused += 1
-    assert 750 < refused < 1500
+    assert 500 < refused < 1000

@@ -75,6 +75,40 @@ def _teacher(rng: Generator) -> Drawn:
     return {"x1": x[0], "x2": x[1], **dict(zip(("cat", "dog", "fox"), odds / odds.sum(axis=0), strict=True))}
 
 
+def _overdispersed(rng: Generator) -> Drawn:
+    """counts with mean μ = exp(1 + 0.6 x) and variance μ + μ²/2"""
+    x = rng.uniform(0, 3, 300)
+    return {"x": x, "count": rng.poisson(np.exp(1 + 0.6 * x) * rng.gamma(2, 0.5, 300))}
+
+
+def _ratings(rng: Generator) -> Drawn:
+    """1.5 x1 − x2 + noise, cut at −3, −1, 1 and 3"""
+    x1, x2 = rng.normal(size=(2, 400))
+    return {"x1": x1, "x2": x2, "rating": 1 + np.digitize(1.5 * x1 - x2 + rng.logistic(size=400), [-3, -1, 1, 3])}
+
+
+def _survival(rng: Generator) -> Drawn:
+    """censored times of shape 1.5 and scale exp(2 + 0.7 dose)"""
+    dose = rng.uniform(0, 2, 300)
+    failure, end = np.exp(2 + 0.7 * dose) * rng.weibull(1.5, 300), rng.uniform(10, 40, 300)
+    return {"dose": dose, "time": np.minimum(failure, end), "event": (failure < end).astype(int)}
+
+
+def _enzyme(rng: Generator) -> Drawn:
+    """rate = 200 s / (0.06 + s) + noise"""
+    s = np.repeat(np.geomspace(0.01, 1.2, 12), 3)
+    return {"substrate": s, "rate": 200 * s / (0.06 + s) + rng.normal(0, 7, 36)}
+
+
+def _images(rng: Generator) -> Drawn:
+    """a short stroke anywhere in 8 × 8 noisy pixels"""
+    slopes = {"across": (0, 1), "down": (1, 0), "falling": (1, 1), "rising": (-1, 1)}
+    stroke, pixels = np.tile(list(slopes), 120), rng.normal(0, 0.1, (480, 8, 8))
+    for image, name in zip(pixels, stroke, strict=True):
+        image[tuple(rng.integers(1, 7, (2, 1)) + np.outer(slopes[name], [-1, 0, 1]))] += 1
+    return {**{f"r{i}c{j}": pixels[:, i, j] for i in range(8) for j in range(8)}, "stroke": stroke}
+
+
 _GENERATORS: dict[str, tuple[Callable[[Generator], Drawn], tuple[str, ...]]] = {
     "plane": (_plane, ("y",)),
     "curve": (_curve, ("y",)),
@@ -83,4 +117,9 @@ _GENERATORS: dict[str, tuple[Callable[[Generator], Drawn], tuple[str, ...]]] = {
     "counts": (_counts, ("count",)),
     "outliers": (_outliers, ("y",)),
     "teacher": (_teacher, ("cat", "dog", "fox")),
+    "overdispersed": (_overdispersed, ("count",)),
+    "ratings": (_ratings, ("rating",)),
+    "survival": (_survival, ("time", "event")),
+    "enzyme": (_enzyme, ("rate",)),
+    "images": (_images, ("stroke",)),
 }

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from symderive.errors import DataError, Option
+from symderive.training.tables.labels import match_labels
 from symderive.training.tables.notation import AMBIGUOUS, FEW_LEVELS, split
 from symderive.training.tables.summaries import summary_rows
 from symderive.training.tables.table import Column, Indices, Mask, Table, counted, fold, listing
@@ -31,6 +32,7 @@ class Request:
     numbers: tuple[str, ...] = ()  # to be read as numbers, though they look like codes
     bind: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the columns of an input or a target
     weights: str | None = None
+    classes: tuple[str, ...] = ()  # of the first target, in their order
 
 
 def with_levels(table: Table, names: Collection[str]) -> Table:
@@ -40,6 +42,15 @@ def with_levels(table: Table, names: Collection[str]) -> Table:
         replace(one, written=replace(one.text(), literal=True)) if one in named else one for one in table.columns
     )
     return replace(table, columns=tuple(columns))
+
+
+def in_order(table: Table, column: Column, labels: tuple[str, ...], rows: Mask) -> Column:
+    """The column with these labels as its levels."""
+    codes = match_labels(column.text(), labels)
+    if len(other := np.flatnonzero((codes < 0) & rows & ~_missing_labels(column))):
+        found = f"{column.text()[other[0]].strip()!r} in {table.place(other[0])}"
+        raise DataError(f"column {column.name!r} has {found}, which is not in {Option('classes', labels)}")
+    return Column.of_levels(column.name, labels, codes)
 
 
 def rows_of_data(table: Table, notes: list[str]) -> Mask:

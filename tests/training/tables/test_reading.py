@@ -1,7 +1,11 @@
+import random
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
 from symderive.errors import DataError
+from symderive.training.tables import reading
 from symderive.training.tables.reading import Reading, read_table
 from symderive.training.tables.selection import empty_rows
 
@@ -130,3 +134,49 @@ def test_a_long_table_keeps_every_digit_and_its_late_surprises(read):
     table = read("a,b\n" + "".join(f"{value!r},1\n" for value in values.tolist()) + '0,"x, y"\n')
     assert np.array_equal(table.columns[0].numbers[:-1], values)
     assert table.columns[1].text()[-1] == "x, y"
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["-$1,200.50", "($3.00)", " $ 4.25 "], [-1200.5, -3, 4.25]),
+        (["1.250,5 €", "3 €", "1.000 €"], [1250.5, 3, 1000]),
+        (["12 km/h", "7.5km/h", "NA"], [12, 7.5, np.nan]),
+        (["1'234.5", "1,00,000", "1e3"], [1234.5, 100_000, 1000]),
+        (["4th", "5th", "6th"], [np.nan] * 3),
+        (["Lot 1", "Lot 2", "Lot 3"], [np.nan] * 3),
+    ],
+)
+def test_numbers_with_units_and_groups(read, cells, values):
+    np.testing.assert_equal(read("a\tb\n" + "".join(f"{cell}\tu\n" for cell in cells)).columns[0].numbers, values)
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "late", ["", "\n", '8|"two\nlines"|1.5|7 kg\n', "oops|u|1.5|7 kg\n", "1|u|NA|\n", "1|u|2 000.5|1 kg\n"]
+)
+def test_a_file_reads_the_same_in_blocks_as_whole(read, monkeypatch, separator, late):
+    rows = [f"{i}|{'uvw'[i % 3]}|{i / 8}|{i} kg\n" for i in range(300)]
+    content = "".join(["n|g|x|mass\n", *rows[:200], late, *rows[200:], "\nSource: here\n"]).replace("|", separator)
+    content = content.replace(".", ",") if separator == ";" else content
+    whole = read(content)
+    monkeypatch.setattr(reading, "_SAMPLE", 300)
+    monkeypatch.setattr(reading, "_BLOCK", 500)
+    blocks = read(content)
+    assert (blocks.lines.tolist(), blocks.notes) == (whole.lines.tolist(), whole.notes)
+    assert blocks.columns[2].numbers[-1] == 299 / 8
+    for one, other in zip(blocks.columns, whole.columns, strict=True):
+        np.testing.assert_equal(one.numbers, other.numbers)
+        assert one.text().cells() == other.text().cells()
+
+
+def test_any_damage_to_a_text_is_read_or_refused(read):
+    rng, pieces = random.Random(0), ['"', ",", ";", "\t", "\n", " ", "#", "", "1", "x", ".", "$", "(", "\r", "\0"]
+    for _ in range(1500):
+        letters = list(rng.choice(list(SAVED_WAYS.values())))
+        for _ in range(rng.randint(1, 5)):
+            at = rng.randrange(len(letters) + 1)
+            letters[at : at + rng.choice([0, 1, 1, 30])] = rng.choice(pieces)
+        with suppress(DataError):
+            table = read("".join(letters), header=rng.choice([None, None, True, False]))
+            assert all(len(column.numbers) == len(table.lines) for column in table.columns)
