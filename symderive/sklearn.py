@@ -31,7 +31,7 @@ class InputError(DataError, ValueError):
 class _Estimator(BaseEstimator):
     """The parameters are those of `symderive.load` and `symderive.train`. The trained `Fit` is `fit_`.
 
-    `bind` gives an input its columns of X, by name or position: `{"t": "years"}`. The input that is left takes the rest.
+    `bind` gives an input its columns of X, by name or position: `{"t": "years"}`. The one left takes the rest.
     """
 
     default_model: str
@@ -64,17 +64,14 @@ class _Estimator(BaseEstimator):
         )
 
     def _signature(self) -> Signature:
-        if hasattr(self, "fit_"):
-            return self.fit_.signature
         return signature_of(load(self.model or self.default_model, settings=self.settings, loss=self.loss))
 
     def _train(self, X: Array, y: Array, sample_weight: Any) -> Self:
         options = {name: value for name, value in self.get_params().items() if name not in ("bind", "settings", "loss")}
-        model = load(options.pop("model") or self.default_model, settings=self.settings, loss=self.loss)
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X, dtype=np.float64)
         rest, data = self._split(X)
         try:
-            self.fit_ = train(model, rest, y, data=data, weights=weights, **options)
+            self.fit_ = train(X=rest, y=y, data=data, weights=weights, **options | {"model": self._signature().model})
         except SymderiveError as error:
             raise error if error.exit_status == 1 else InputError(str(error)) from None
         self.params_ = dict(self.fit_.params)
@@ -107,7 +104,6 @@ class Classifier(ClassifierMixin, _Estimator):
     default_model = "softmax"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        vars(self).pop("fit_", None)
         X, y = validate_data(self, X, y)
         check_classification_targets(y)
         self.classes_, codes = np.unique(y, return_inverse=True)
@@ -121,11 +117,11 @@ class Classifier(ClassifierMixin, _Estimator):
         codes = self._apply("predict", X)
         return self.classes_[codes]
 
-    @available_if(lambda self: self._signature().gives_probabilities)
+    @available_if(lambda self: self._signature().gives_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Array:
         return self._by_class(self._apply("probabilities", X), 0.0)
 
-    @available_if(lambda self: not self._signature().gives_probabilities)
+    @available_if(lambda self: not self._signature().gives_probabilities)  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Array:
         """The model's output. With two classes, it is above 0 for the second."""
         scores = self._apply("raw_outputs", X)
@@ -151,7 +147,6 @@ class Regressor(RegressorMixin, _Estimator):
     default_model = "linear"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        vars(self).pop("fit_", None)
         if self._signature().classifies:
             raise ModelError("this model predicts a class; use symderive.sklearn.Classifier")
         X, y = validate_data(self, X, y, y_numeric=True, multi_output=self.__sklearn_tags__().target_tags.multi_output)

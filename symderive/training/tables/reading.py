@@ -92,7 +92,8 @@ def _sheet(path: str, name: str | None) -> TextIO:
     try:
         with Path(path).open("rb") as stream, CalamineWorkbook.from_filelike(stream) as book:
             shown = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-            sheets = list(map(book.get_sheet_by_name, [name] if name in book.sheet_names else shown))
+            chosen = [name] if name in book.sheet_names else shown
+            sheets = [book.get_sheet_by_name(one, load_merged_cells=False) for one in chosen]
     except CalamineError as error:
         raise DataError(f"cannot read {path} as a workbook: {error}") from error
     sheets = [sheet for sheet in sheets if sheet.height] or sheets[:1]
@@ -212,8 +213,8 @@ def _notations(texts: Sequence[Text], layout: Layout, reading: Reading) -> list[
 def _column(name: str, text: Text, notation: Notation | None, kept: set[str]) -> Column:
     """Where the numbers say all that the text does, the text is dropped."""
     column, spelled = Column.read(name, text, notation), "\n" + "\n".join(text.spellings)
-    padded = any(f"\n0{digit}" in spelled for digit in range(10))
-    return column if name_key(name) in kept or padded or column.strays().any() else replace(column, written=None)
+    dressed = (notation and notation.unit[:1] not in "(") or any(f"\n0{digit}" in spelled for digit in range(10))
+    return column if name_key(name) in kept or dressed or column.strays().any() else replace(column, written=None)
 
 
 def _quick_columns(lines: Sequence[str], layout: Layout, sample: Sequence[Column]) -> list[Column]:
@@ -225,14 +226,9 @@ def _quick_columns(lines: Sequence[str], layout: Layout, sample: Sequence[Column
     if layout.separator == " " or f'{layout.separator} "' in text:
         return []
     mark = "," if any(notation.decimal == "," for notation in notations) else "."
-    kinds = {
-        str(i): pa.string()
-        if column.written or notation.unit
-        else pa.float64()
-        if notation.decimal == mark
-        else pa.int64()
-        for i, (column, notation) in enumerate(zip(sample, notations, strict=True))
-    }
+    # Where the column's mark is another or unknown, only a whole number is plain.
+    plain = [pa.float64() if notation.decimal == mark else pa.int64() for notation in notations]
+    kinds = {str(i): pa.string() if column.written else plain[i] for i, column in enumerate(sample)}
     try:
         table = arrow.read_csv(
             pa.py_buffer(text.encode()),

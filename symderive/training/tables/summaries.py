@@ -35,7 +35,7 @@ def summary_rows(table: Table, rows: Indices) -> Indices:
 
 
 def _stands_out(table: Table, row: int, others: Indices) -> int:
-    """1 if the row has a name of its own, as the others do; 2 if it has a gap or a label that sets it apart from them."""
+    """1 if the row has a name of its own, as the others do; 2 if it has a gap or a label that sets it apart."""
     marks = [0]
     for column in (column for column in table.columns if np.isnan(column.numbers[row])):
         if (text := column.written) is None:

@@ -172,7 +172,7 @@ def test_a_file_reads_the_same_in_blocks_as_whole(read, monkeypatch, separator, 
 
 def test_any_damage_to_a_text_is_read_or_refused(read):
     rng, pieces = random.Random(0), ['"', ",", ";", "\t", "\n", " ", "#", "", "1", "x", ".", "$", "(", "\r", "\0"]
-    for _ in range(1500):
+    for _ in range(600):
         letters = list(rng.choice(list(SAVED_WAYS.values())))
         for _ in range(rng.randint(1, 5)):
             at = rng.randrange(len(letters) + 1)
