@@ -21,8 +21,13 @@ from symderive.algebra.trees import entry_of, mentions, rewrite
 
 @memoised
 def partial(expr: Expr, leaf: Leaf) -> Expr:
-    # SymPy writes the slope of u**p as p*u**p/u, which is undefined at 0 until the powers are combined.
-    return tidy(expr.diff(leaf))
+    """∂expr/∂leaf, by SymPy. It writes the slope of u**p as p*u**p/u, which is undefined at 0 until it is tidied."""
+    if expr.is_Add:  # given a whole sum, SymPy spends most of its time asking whether the result is 0
+        return Add(*(partial(term, leaf) for term in expr.args if leaf in leaves(term)))
+    others = [factor for factor in Mul.make_args(expr) if leaf not in leaves(factor)]
+    if others and expr.is_Mul:
+        return tidy(Mul(*others, partial(Mul(*(factor for factor in expr.args if factor not in others)), leaf)))
+    return S.One if expr == leaf else tidy(expr.diff(leaf))
 
 
 def unit(entry: Entry, at: tuple[Subscript, ...]) -> Expr:

@@ -100,17 +100,32 @@ class _Sweep:
         # The gradients of statistics go in together: those of a mean and a variance, say.
         reduced = [adjoint for adjoint in earlier if len(Entry(adjoint).free) < len(free(expr))]
         for choice in dict.fromkeys([tuple(reduced), tuple(earlier), *((q,) for q in earlier[:MAX_SPAN])]):
-            went_in = _symbols(expr) + sum(_symbols(self._formula(adjoint)) - 1 for adjoint in choice)
-            if choice and _symbols((steps := self._with(expr, choice))[-1].after) < (1 - gain) * went_in:
-                yield steps
+            formulas = [self._formula(adjoint) for adjoint in choice]
+            went_in = _symbols(expr) + sum(_symbols(formula) - 1 for formula in formulas)
+            if self._may_cancel(expr, formulas):
+                steps = self._with(expr, choice)
+                if _symbols(steps[-1].after) < (1 - gain) * went_in:
+                    yield steps
         # A cancellation can also span several lines, as when a softmax is written in parts.
-        whole, adjoints = expr, list[Quantity]()
-        while (more := self._earlier(whole)) and len(adjoints) < MAX_SPAN and length(whole) < MAX_SPAN**2:
-            whole, adjoints = substitute(whole, {q: self._formula(q) for q in more}), adjoints + more
-        if adjoints and not more and not self._gradients_in(whole):
-            steps = self._with(expr, adjoints)
+        if span := self._span(expr):
+            steps = self._with(expr, span)
             if _symbols(steps[-1].after) <= _symbols(expr):
                 yield steps
+
+    def _may_cancel(self, expr: Expr, formulas: Sequence[Expr]) -> bool:
+        """A gradient that is written in still earlier ones can cancel only by meeting a name again, or by a fact."""
+        names = [name for part in (expr, *formulas) for name in mentions(part)]
+        has_facts = any(name.domain for formula in formulas for name in mentions(formula))
+        return has_facts or len(set(names)) < len(names) or not all(map(self._gradients_in, formulas))
+
+    def _span(self, expr: Expr) -> list[Quantity]:
+        """Every gradient between `expr` and the output, if they are few and short."""
+        span, level = list[Quantity](), [expr]
+        while more := [*dict.fromkeys(q for part in level for q in self._earlier(part))]:
+            if len(span) >= MAX_SPAN or sum(length(self._formula(q)) for q in span) >= MAX_SPAN**2:
+                return []
+            span, level = span + more, [self._formula(adjoint) for adjoint in more]
+        return [] if any(map(self._gradients_in, level)) else span
 
     def _formula(self, adjoint: Quantity) -> Expr:
         """A gradient's formula, followed through any gradients that it merely repeats."""
