@@ -126,7 +126,7 @@ class Fit:
         def block(rows: slice) -> Floats:
             part = replace(examples, truths={}).take(rows)
             usable = part.usable()
-            for one in (one for one in self.model.inputs if one.one_hot):
+            for one in (one for one in self.model.inputs if one.is_token):
                 labels = np.array(self.binding.values(one.name, part))
                 usable &= np.isin(labels, np.arange(self.binding.sizes[one.shape[-1]])).all(axis=0)
             if not usable.all():
@@ -153,6 +153,10 @@ class Fit:
     def obstacle(self, table: Table, examples: Examples, row: int) -> str:
         """Why a row has no output."""
         name = next((name for name, x in examples.columns.items() if not np.isfinite(x[row])), None)
+        for one in (one for one in self.model.inputs if one.is_token and name is None):
+            count = self.binding.sizes[one.shape[-1]]
+            if any(x[row] not in range(count) for x in self.binding.values(one.name, examples)):
+                return f"{one.name} takes labels from 0 to {count - 1}, and {table.place(row)} has another."
         if name is None:
             return f"the prediction for {table.place(row)} is undefined, or too large to hold."
         (column,), is_number = table.find([name]), name in self.binding.numbers

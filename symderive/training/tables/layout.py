@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import NamedTuple
 
@@ -47,6 +47,7 @@ class Layout:
     names: tuple[str, ...]  # one for each cell of a row
     start: int  # the number of lines above the first row
     has_header: bool
+    numeric: tuple[bool, ...] = ()  # whether each column starts with numbers
     units: tuple[str, ...] = ()
 
     def rows(self, lines: Sequence[str], first: int) -> list[Row]:
@@ -85,7 +86,9 @@ class Layout:
             row = next(rows_of(lines[at : at + 1], self.separator))
             if not (filled := row.filled()):
                 continue
-            lone = len(filled) == 1 and (len(row.cells) == 1 or " " in filled[0].strip()) and not split(filled[0])
+            # Among names, a short text on its own is a row that misses the rest.
+            prose = len(row.cells) == 1 or len(filled[0].split()) > (1 if any(self.numeric[:1]) else 3)
+            lone = len(filled) == 1 and prose and not split(filled[0])
             is_data = len(row.cells) == len(self.names) and any(row.numerals()) and self.separator != " "
             if lines[at].count('"') % 2 or is_data or not (lone or _REMARK.match(filled[0])):
                 break
@@ -107,28 +110,27 @@ def find_layout(lines: Sequence[str], origin: str, header: bool | None, separato
         return Layout(origin, separator, tuple(f"c{i + 1}" for i in range(width)), top.line - 1, has_header=False)
 
     names = [tidy(cell) for cell in top.cells]
-    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes a header
     columns = list(zip(*(row.cells for row in body if len(row.cells) == width), strict=True))
     while len(names) > width and not names[-1]:
         names.pop()
     if len(names) < width and not "".join(map("".join, columns[len(names) :])).strip():
         names += [""] * (width - len(names))
-    elif len(names) == width - 1 and _are_row_names(columns[0], separator, lines[body[0].line - 1]):
+    elif len(names) == width - 1 and _are_row_names(columns[0], separator, lines[top.line - 1]):
         names.insert(0, "")
     if len(names) != width:
         raise DataError(f"{origin}, line {body[0].line} has {counted(width, 'cell')}, but the header has {len(names)}")
 
     numeric = [2 * sum(bool(split(cell)) for cell in column[:20]) > len(column[:20]) for column in columns]
-    if header is None and _is_data([name for name, number in zip(names, numeric, strict=False) if number]):
+    if header is None and _is_data([name for name, number in zip(names, numeric, strict=False) if number and name]):
         raise DataError(
             f"{origin} starts with numbers where the columns' names should be: {listing(names)}. If that row is data, "
             f"give {Option('header', False, flag='--no-header')}; if it names the columns, {Option('header', True)}."
         )
-    start = top.line + "".join(top.cells).count("\n")
+    layout = Layout(origin, separator, tuple(names), top.line + "".join(top.cells).count("\n"), True, tuple(numeric))
     if body and _is_units(body[0].cells, columns, numeric):
         units = tuple(f"({unit})" if (unit := cell.strip(" ()[]-")) else "" for cell in body[0].cells)
-        return Layout(origin, separator, tuple(names), body[0].line, has_header=True, units=units)
-    return Layout(origin, separator, tuple(names), start, has_header=True)
+        return replace(layout, start=body[0].line, units=units)
+    return layout
 
 
 def _without_preamble(lines: Sequence[str], separator: str, header: bool | None) -> list[Row]:
@@ -177,10 +179,15 @@ def _fitting_rows(rows: list[Row], separator: str) -> float:
     return max(fitting / 4 if top.line > 1 and any(top.numerals()) else fitting, 0.6)
 
 
-def _are_row_names(cells: Sequence[str], separator: str, line: str) -> bool:
-    """R writes a name before each row and none above them. Unquoted, 1,250 in every row would look the same."""
+def _are_row_names(cells: Sequence[str], separator: str, header: str) -> bool:
+    """R writes a name before each row and none above them. Unquoted, 1,250 or New York in each row looks the same."""
+    counted_or_set_off = separator == " " and (header[0] == " " or "".join(cells).isdecimal())
     measured = any(re.fullmatch(r"-?\d*[.,]\d+", cell) for cell in cells)
-    return len(set(cells)) == len(cells) and not measured and (separator != "," or line.startswith('"'))
+    return (
+        len(set(cells)) == len(cells)
+        and not measured
+        and (separator in "\t;|" or header[0] == '"' or counted_or_set_off)
+    )
 
 
 def _is_data(names: list[str]) -> bool:
@@ -198,5 +205,6 @@ def _is_units(cells: list[str], columns: list[tuple[str, ...]], numeric: list[bo
     words = [cell.strip() for cell, number in zip(cells, numeric, strict=True) if number]
     words = [word for word in words if word.lower() not in MISSING_NUMBER]
     others = [cell for cell, column in zip(cells, columns, strict=True) if cell.strip() and cell in column[1:]]
-    plain = len(words) > 1 or (len(words) == 1 and (words[0][0] in "([" or not all(map(str.strip, cells))))
+    # The same word in every column, beside a name, is more likely to say "not measured".
+    plain = bool(words) and (len(set(words)) > 1 or words[0][0] in "([" or not all(map(str.strip, cells)))
     return plain and not others and all(len(word) < 30 and _UNIT.fullmatch(word) and not split(word) for word in words)

@@ -23,7 +23,7 @@ _MONEY = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|A
 _CELL = re.compile(
     rf"(?:(?P<outer>[-+(]?)(?P<before>{_MONEY}) *(?P<inner>\(?))?"
     r"(?P<digits>[-+]?(?:\d[\d.,' ]*|[.,])?\d\.?(?:[eE][-+]?\d+)?)"
-    r"(?(before)\)?) ?(?P<after>(?!th$)[^\d\s.,:+()_/-][^\d\s]{0,9}[23]?)?"
+    r"(?(before)\)?) ?(?P<after>(?!th$|[ap]m$|[AP]M$)[^\d\s.,:+()_/-][^\d\s]{0,9}[23]?)?"
 )
 _LOOKALIKES = str.maketrans("−－．，’\u00a0\u202f\u2009", "--.,'   ")
 

@@ -144,6 +144,8 @@ def _text_blocks(stream: TextIO, origin: str, reading: Reading, separators: str)
             end = layout.end(body) if is_last else len(body)
             footer = [line.strip(f'\n "{layout.separator}') for line in body[end:]]
             notes = [f"Left out the text below the table: {text[:60]!r}." for text in filter(None, footer)][:1]
+            if layout.units and not sample:
+                notes.append(f"Read line {layout.start} as the columns' units: {listing(filter(None, layout.units))}.")
             if not end:
                 return
             columns, starts = sample and _quick_columns(body[:end], layout, sample), np.arange(first, first + end)

@@ -33,8 +33,8 @@ def fold(text: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """What the spellings of one column name share: `Body Mass`, `body_mass` and `bodyMass`."""
-    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=\w)|(?<=\d)[ _-]+(?=[^\W\d_])", "", fold(name))
+    """What the spellings of one column name share: `Body Mass`, `body_mass` and `bodyMass`, even in a comment."""
+    return re.sub(r"(?<=[^\W\d_])[ _-]+(?=\w)|(?<=\d)[ _-]+(?=[^\W\d_])", "", fold(name).removeprefix("# "))
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:

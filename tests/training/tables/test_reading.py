@@ -180,3 +180,25 @@ def test_any_damage_to_a_text_is_read_or_refused(read):
         with suppress(DataError):
             table = read("".join(letters), header=rng.choice([None, None, True, False]))
             assert all(len(column.numbers) == len(table.lines) for column in table.columns)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "values"),
+    [
+        ("site,x,y\nA,n.d.,n.d.\nB,1,2\nC,2,4\nD,3,7\n", "x", [np.nan, 1, 2, 3]),
+        ("name,x\nAnn Lee,1\nBo Wu,2\nCy Ho,\n", "x", [1, 2, np.nan]),
+        ("# of rooms,price\n1,2\n2,5\n", "# of rooms", [1, 2]),
+        ("# x,y\n1,2\n2,5\n", "x", [1, 2]),
+        (",0,1\n0,1.5,2\n1,4,5\n", "0", [1.5, 4]),
+        ("land,1990,2000\nA,1,2\nB,3,4\n", "2000", [2, 4]),
+        ("x\n1 250\n2 500\n", "x", [1250, 2500]),
+        ("Run of 3 May\n\nt  v\ns  m/s\n1  2\n2  4\n3  7\nSource: lab\n", "v", [2, 4, 7]),
+    ],
+)
+def test_data_is_told_from_what_surrounds_it(read, content, name, values):
+    np.testing.assert_equal(read(content).find([name])[0].numbers, values)
+
+
+def test_names_with_spaces_do_not_shift_aligned_columns(read):
+    with pytest.raises(DataError, match="line 2 has 3 cells, but the header has 2"):
+        read("city pop\nNew York 8\nLos Angeles 4\nSan Diego 1\n")
