@@ -133,7 +133,8 @@ class Signs:
         body = self.bounds(operator.body)
         if isinstance(operator, Softmax | LogSoftmax):
             masked = body.low == -inf and not body.open_low
-            return Interval(*((0, 1) if isinstance(operator, Softmax) else (-inf, 0)), not masked, not masked)
+            limits = INSIDE_UNIT if isinstance(operator, Softmax) else POSITIVE.negated()
+            return limits._replace(open_low=not masked, open_high=not masked)
         if isinstance(operator, Sum):
             for weight in Mul.make_args(operator.body):
                 if self._is_distribution(weight, operator.bound[0]):  # a mean lies among its terms
@@ -146,7 +147,7 @@ class Signs:
         if isinstance(operator, Det) and isinstance(matrix, Entry) and matrix.plain and matrix.quantity.domain:
             whole = set(matrix.at[-2:]) == set(operator.bound) and set(matrix.at[:-2]).isdisjoint(operator.bound)
             return POSITIVE if whole and matrix.quantity.domain.positive_definite else REAL
-        return REAL
+        return self.bounds(meaning) if (meaning := operator.meaning()) != operator else REAL
 
     def _is_distribution(self, expr: Expr, index: Index) -> bool:
         if not isinstance(expr, Entry):
@@ -177,7 +178,7 @@ class Signs:
         if type(expr) in RISING:
             return self.bounds(expr.args[0]).rising(*RISING[type(expr)])
         if isinstance(expr, f.Where):
-            return self.bounds(expr.args[1]).hull(self.bounds(expr.args[2]))
+            return self._case(expr, True).hull(self._case(expr, False))
         if isinstance(expr, f.Maximum | f.Relu):
             return reduce(Interval.larger, map(self.bounds, (*expr.args, sympy.S.Zero)[:2]))
         if isinstance(expr, f.Minimum):
@@ -186,6 +187,17 @@ class Signs:
             return self.bounds(expr.args[0]).size() if isinstance(expr, f.Abs) else self.bounds(expr.args[0])
         return self.bounds(meaning) if isinstance(expr, f.Function) and (meaning := expr.meaning()) != expr else REAL
 
+    def _case(self, choice: f.Where, holds: bool) -> Interval:
+        """In where(u > 0, u, v), the first case is positive."""
+        condition, value = choice.args[0], choice.args[2 - holds]
+        found = self.bounds(value)
+        if isinstance(condition, f.Comparison):
+            gap = condition.args[0] - condition.args[1]
+            signs = [sign for sign in (-1, 0, 1) if (sign in condition.holds_at) == holds]
+            allowed = reduce(Interval.hull, ((ZERO, POSITIVE, POSITIVE.negated())[sign] for sign in signs))
+            return found.meet(allowed if value == gap else allowed.negated() if value == -gap else found)
+        return found
+
     def _by_coefficients(self, expr: Expr) -> Interval:
         """The sign of a rational function in which an unknown comes twice, such as p − p² or 1 − 0.4 K/(K − 1).
 
@@ -193,7 +205,9 @@ class Signs:
         """
         counts = Counter(_unknowns(expr)) if length(expr) <= MAX_LENGTH else Counter[Expr]()
         ranges = {unknown: self.bounds(unknown) for unknown in counts}
-        if not len(counts) <= min(MAX_UNKNOWNS, counts.total() - 1) or any(r[:2] == REAL[:2] for r in ranges.values()):
+        if not len(counts) <= min(MAX_UNKNOWNS, counts.total() - 1) or any(
+            r.high == -r.low == inf for r in ranges.values()
+        ):
             return REAL
         field, *letters = sympy.field(f"t:{2 * len(counts)}", QQ)
         values, never_zero = {}, list[bool]()

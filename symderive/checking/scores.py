@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from symderive.algebra.graph import upstream
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.trees import mentions
 from symderive.calculus.batch import has_examples
@@ -132,7 +133,7 @@ def check_extremes(score: Quantity, batch: Batch, rng: np.random.Generator) -> t
 
 def _within_float64(score: Quantity, kernel: Kernel, example: Example) -> bool:
     """Whether the loss survives rounding at each step, in the stable form from which code is generated."""
-    stable = Example(stabilise(kernel.structure.graph, score), example.sizes, example.values)
+    stable = Example(stabilise(Program(kernel.structure.graph), [score]), example.sizes, example.values)
     loss = kernel.model.loss
     return _Comparison("loss", stable.in_float64(loss), float(example.of(loss))).error <= _TOLERANCE / 100
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.algebra.graph import downstream
+from symderive.algebra.graph import downstream, upstream
 from symderive.algebra.leaves import Entry
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, derivative_of
@@ -98,6 +98,8 @@ class Kernel:
         """
         parts = list(parts_of(result))
         derived = [quantity for quantity in map(quantity_of, parts) if quantity.derivative]
+        if any(quantity.role == "defined" and quantity == self.structure.score for quantity in given):
+            program = program or (self._at_score if derived else self._through_score)
         program = program or (self.gradients if derived else self.program)
         for quantity in derived:
             program = differentiated(program, quantity)
@@ -113,14 +115,27 @@ class Kernel:
     def program(self) -> Program:
         """The model's lines in their stable forms."""
         if self.model.is_layer:
-            return replace(self.model.program, lines=stabilise(self.model.graph, None))
-        return replace(self.model.program, lines=stabilise(self.structure.graph, self.structure.score))
+            return stabilise(self.model.program)
+        whole = stabilise(replace(self.model.program, lines=self.structure.graph))
+        # A score is usually a wall that no rule looks behind. A sum of densities under a logarithm must not be one.
+        return self._through_score if self.structure.score in upstream(whole, self.model.loss) else whole
+
+    @cached_property
+    def _through_score(self) -> Program:
+        return stabilise(replace(self.model.program, lines=self.structure.graph), [self._score])
 
     @cached_property
     def gradients(self) -> Program:
         """The program with the gradients of `sources`."""
+        return self._differentiated(self.program)
+
+    @cached_property
+    def _at_score(self) -> Program:
+        return self.gradients if self.program is self._through_score else self._differentiated(self._through_score)
+
+    def _differentiated(self, program: Program) -> Program:
         score = [] if self.model.is_layer or not self.structure.score else [self.structure.score]
-        return vjp(self.program, [*self.model.sources, *score], named=score)
+        return vjp(program, [*self.model.sources, *score], named=score)
 
     @property
     def arguments(self) -> tuple[Quantity, ...]:
@@ -260,7 +275,7 @@ class Kernel:
     @cached_property
     def _curved(self) -> tuple[Program, Quantity]:
         hessian = derivative_of(None, self._score, self._score)
-        return diagonal(differentiated(self.gradients.cut(self._score), hessian), hessian)
+        return diagonal(differentiated(self._at_score.cut(self._score), hessian), hessian)
 
 
 _kernel = lru_cache(maxsize=64)(Kernel)

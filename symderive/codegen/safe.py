@@ -6,29 +6,44 @@ with no rule here, and no name in the array library, is spelled as its `meaning`
 
 from __future__ import annotations
 
-from sympy import Expr, exp, log
+from sympy import Expr, S, bernoulli, exp, ff, log, pi, sqrt
 
 from symderive.algebra.functions import (
     Abs,
+    Erfcx,
+    Expm1,
     Function,
+    Greater,
     GreaterEqual,
     Less,
     Log1p,
     LogAddExp,
     Maximum,
+    Minimum,
     Relu,
     Sigmoid,
     Softplus,
     StopGradient,
     Where,
 )
-from symderive.algebra.leaves import Entry, moved
+from symderive.algebra.leaves import Entry, Infinity, moved
 from symderive.algebra.operators import ArgMax, LogSoftmax, LogSumExp, Max, Softmax
 from symderive.algebra.rules import rule
 from symderive.algebra.sums import total
-from symderive.calculus.logarithms import LogCosh, LogSoftplus
+from symderive.calculus.stable.functions import (
+    Finite,
+    GammaGap,
+    InverseMills,
+    Log1mExp,
+    LogCosh,
+    LogGumbel,
+    LogNdtr,
+    LogSoftplus,
+)
 
-LINEAR_BELOW = -37  # log softplus(u) = u to double precision
+LINEAR_BELOW = -37  # where exp(u) is less than the spacing of float64 at 1, and still a float32
+# From here up, four terms of Stirling's series are exact in float64. Below it, lgamma is too small to cancel much.
+STIRLING_FROM, STIRLING_TERMS = 32, 4
 
 
 class Computed(Function):
@@ -103,6 +118,59 @@ def log_cosh(expr: Expr) -> Expr | None:
     return (size := _size(expr.args[0])) + Log1p(exp(-2 * size)) - log(2) if isinstance(expr, LogCosh) else None
 
 
+@rule("log(1 − exp(−u)) = log(−expm1(−u)) near 0, and log1p(−exp(−u)) beyond log 2")
+def log1mexp(expr: Expr) -> Expr | None:
+    if not isinstance(expr, Log1mExp):
+        return None
+    (u,) = expr.args
+    return Where(Less(u, log(2)), log(-Expm1(-u)), Log1p(-exp(-Maximum(u, log(2)))))
+
+
+@rule("log(1 − exp(−exp(u))) = u, to the last digit, far below 0")
+def log_gumbel(expr: Expr) -> Expr | None:
+    if not isinstance(expr, LogGumbel):
+        return None
+    (u,) = expr.args
+    return Where(Less(u, LINEAR_BELOW), u, Log1mExp(exp(Maximum(u, LINEAR_BELOW))))
+
+
+@rule("Φ(−|u|) = exp(−u²/2) erfcx(|u|/√2) / 2, whose factors go apart in log Φ and cancel in φ/Φ")
+def normal_tail(expr: Expr) -> Expr | None:
+    if not isinstance(expr, LogNdtr | InverseMills):
+        return None
+    (u,) = expr.args
+    square, share = Computed(_size(u) ** 2 / 2), Computed(Erfcx(_size(u) / sqrt(2)) / 2)
+    tail = Computed(share * exp(-square))
+    if isinstance(expr, LogNdtr):
+        return Where(Less(u, 0), log(share) - square, Log1p(-tail))
+    return Where(Less(u, 0), 1 / share, exp(-square) / (1 - tail)) / sqrt(2 * pi)
+
+
+@rule("lgamma(u) = (u − ½) log u − u + ½ log 2π + Σ B₂ₖ / (2k (2k − 1) u²ᵏ⁻¹) for large u, subtracted term by term")
+def stirling(expr: Expr) -> Expr | None:
+    if not isinstance(expr, GammaGap) or expr.args[0] > 2:
+        return None
+    n, u, h = expr.args
+    large = Greater(Minimum(u, u + h), STIRLING_FROM)
+    low, high = (Computed(Maximum(end, STIRLING_FROM)) for end in (u, u + h))
+    ratio = Log1p(Maximum(h, STIRLING_FROM - low) / low)
+    step = Computed(Computed(h / high) / low)  # 1/low − 1/high
+    leading = ((low - S.Half) * ratio + h * (log(high) - 1), ratio + step / 2, -step * (1 + (1 / low + 1 / high) / 2))
+
+    def series(end: Expr) -> Expr:
+        inverse, result = Computed(1 / end), S.Zero
+        for k in range(STIRLING_TERMS, 0, -1):
+            result = bernoulli(2 * k) / (2 * k * (2 * k - 1)) * ff(1 - 2 * k, n) + Computed(inverse**2) * result
+        return result * inverse ** (1 + n)
+
+    return Where(large, leading[n] + Computed(series(high) - series(low)), expr.meaning())
+
+
+@rule("a factor of something that is 0 may be taken as 0 where it is beyond a float")
+def finite(expr: Expr) -> Expr | None:
+    return Where(Less(Abs(expr.args[0]), Infinity()), expr.args[0], 0) if isinstance(expr, Finite) else None
+
+
 @rule("relu(u) = max(u, 0)")
 def relu(expr: Expr) -> Expr | None:
     return Maximum(expr.args[0], 0) if isinstance(expr, Relu) else None
@@ -121,6 +189,11 @@ SPELLINGS = (
     logaddexp,
     log_softplus,
     log_cosh,
+    log1mexp,
+    log_gumbel,
+    normal_tail,
+    stirling,
+    finite,
     relu,
     stop_gradient,
 )
