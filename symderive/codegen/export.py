@@ -1,17 +1,17 @@
-"""Writing a kernel out as a module that needs only NumPy."""
+"""Writing a kernel out as a module that does not need symderive."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from symderive.codegen import boosting, source
+from symderive.codegen import boosting, frameworks, source
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import SymderiveError
 from symderive.syntax.loading import ModelLike
 
 
 def export(model: ModelLike, to: str = "numpy") -> str:
-    """The source of a module with the model's `loss_and_grad`, or with an objective for XGBoost or LightGBM."""
+    """The source of a module with the model's gradients: for NumPy, PyTorch, JAX, XGBoost or LightGBM."""
     if to not in WRITERS:
         raise SymderiveError(f"cannot export to {to!r}; the choices are {', '.join(WRITERS)}")
     return WRITERS[to](compile(model))
@@ -38,6 +38,8 @@ def _numpy(kernel: Kernel) -> str:
 
 WRITERS: dict[str, Callable[[Kernel], str]] = {
     "numpy": _numpy,
+    "torch": frameworks.for_torch,
+    "jax": frameworks.for_jax,
     "xgboost": boosting.for_xgboost,
     "lightgbm": boosting.for_lightgbm,
 }

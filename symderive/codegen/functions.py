@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from symderive.algebra.leaves import Size, leaves
 from symderive.algebra.quantities import Quantity
@@ -28,10 +29,20 @@ class Function:
     backend: Backend
     arguments: tuple[Quantity, ...]
     others: tuple[str, ...]
-    body: str  # below the `def` line, indented
+    known: tuple[str, ...]  # what the forward pass calls those of them that it made
+    statements: tuple[str, ...]
+    returned: str
     results: tuple[str, ...]  # the text of each
     decorators: tuple[str, ...]
     globals: Mapping[str, str]  # the name in `body` of each global that it uses
+
+    @property
+    def body(self) -> str:
+        """The source below the `def` line."""
+        return textwrap.indent("\n".join([*self.statements, f"return {self.returned}"]), "    ") + "\n"
+
+    def returning(self, text: str) -> Function:
+        return replace(self, returned=text)
 
 
 @dataclass(frozen=True)
@@ -65,18 +76,20 @@ class Writer:
         arguments = list(dict.fromkeys([*given, *(q for q in spare if q in used), *sorted(used, key=lambda q: q.key)]))
         own = [q.name for q in (*arguments, *spare, *self.model.having("const"))]
         names = Names(self.backend, [*own, *self.model.size_names, *self.formulas])
+        handed = tuple(known.values())
         known = {op: names.unused(name) for op, name in known.items()}
         needs = names.unused("needs") if conditions else ""
         printer = Printer(names, self.wishes, self.words, known, results)
         texts = printer.print({op: f"{needs}[{place}]" for op, place in (conditions or {}).items()}, named)
         opening = self._opening(arguments, spare, known, names)
-        lines = [*opening, *printer.lines, *f"return {returned(texts)}".split("\n")]
         quiet = "quiet" in self.backend.spellings and _may_warn_in_vain(printer.order, results)
         return Function(
             self.backend,
             tuple(arguments),
             (*known.values(), *filter(None, [needs])),
-            "\n".join(f"    {line}".rstrip() for line in lines) + "\n",
+            handed,
+            (*opening, *printer.lines),
+            returned(texts),
             tuple(texts),
             (names.spell("quiet"),) if quiet else (),
             names.globals,
@@ -125,8 +138,16 @@ class Writer:
     ) -> str:
         """Code for a size. Labels do not tell how many classes there are, so they are the last resort."""
         at_hand = {q.name: stored_shape(q) for q in arguments} | {name: op.shape for op, name in known.items()}
+
+        def follows(name: str) -> bool:
+            """Whether it is derived from sizes at hand. An array that disagrees then fails, and is not misread."""
+            return name in self.formulas and all(
+                follows(leaf.name) or any(leaf in shape for shape in at_hand.values())
+                for leaf in leaves(self.formulas[name])
+            )
+
         for name, shape in at_hand.items():
-            if Size(size) in shape:
+            if Size(size) in shape and not follows(size):
                 return f"{name}.shape[{shape.index(Size(size))}]"
         if size in self.formulas:
             for leaf in leaves(self.formulas[size]):

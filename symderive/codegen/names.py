@@ -98,5 +98,6 @@ class Names:
         return text if own >= binding else f"({text})"
 
 
-def as_tuple(parts: Sequence[str]) -> str:
-    return f"({parts[0]},)" if len(parts) == 1 else f"({', '.join(parts)})"
+def as_tuple(parts: Sequence[str], bare: bool = False) -> str:
+    """`bare` leaves out brackets that a `return` does not need."""
+    return f"({parts[0]},)" if len(parts) == 1 else ", ".join(parts) if bare else f"({', '.join(parts)})"

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from sympy import Expr, S
 
 from symderive.algebra.graph import downstream
-from symderive.algebra.leaves import Entry, Size, moved
+from symderive.algebra.leaves import Entry, Size, free, moved
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.algebra.sums import total
+from symderive.algebra.trees import mentions
 from symderive.calculus.batch import batched, with_examples
 from symderive.calculus.forward import tangent_of
 from symderive.codegen.arrays import operations as ops
@@ -79,30 +80,39 @@ class Plan:
         self.shared |= {tangent_of(quantity) for quantity in self.shared | {param.adjoint for param in model.params}}
         weights = next((part.weights for part in parts if isinstance(part, Total)), None)
         many = with_totals(many, [q for q in program if q in self.shared], _weight(weights))
-        wanted = {
-            replace(q, name=f"{place}", derivative=None): (q, e) for place, (q, e) in enumerate(map(self._line, parts))
-        }
-        many = many.with_lines({key: expr for key, (_, expr) in wanted.items()}).pruned(*wanted).cut(*wanted)
-        extents = Extents(program.sizes, {size for param in model.params for size in param.shape})
+        wanted = [self._line(part, many) for part in parts]
+        many = many.pruned(*(quantity for _, expr in wanted for quantity in mentions(expr)))
+        of_inputs = {size for quantity in model.inputs for size in quantity.shape}
+        extents = Extents(program.sizes, {size for param in model.params for size in param.shape} - of_inputs)
         contract = Contractor(extents, backend.examples_innermost and program.seed == 1 and not program.recurrent)
-        lines = Lines(many, contract, backend.spellings.keys(), [expr for _, expr in wanted.values()])
+        lines = Lines(many, contract, backend.spellings.keys(), [expr for _, expr in wanted])
         self.results: list[Op] = []
-        for quantity, expr in wanted.values():
+        for part, (quantity, expr) in zip(parts, wanted, strict=True):
             op = whole(lines.lower(expr), quantity)
-            self.results.append(ops.Map((op,), op.shape, "real", "copy") if self._is_borrowed(op) else op)
+            while self._is_borrowed(op):
+                op = ops.Map((op,), op.shape, "real", "copy")
+            if isinstance(part, Each) and part.weights and part.quantity.wrt:
+                lines.names.setdefault(op, f"grad_{part.quantity.wrt.name}")
+            self.results.append(op)
         self.writer = Writer(model, backend, program.sizes, lines.names, lines.lower.words, lines.arguments)
 
-    def _line(self, part: Part) -> tuple[Quantity, Expr]:
+    def _line(self, part: Part, many: Program) -> tuple[Quantity, Expr]:
         """The array that a part is, and its entries."""
         quantity = quantity_of(part)
         varies = quantity in self.varying
         one = Entry(with_examples(quantity) if varies else quantity)
-        if isinstance(part, Quantity) or not self.has_examples:
+        if isinstance(part, Quantity):
             return one.quantity, one
+        if not self.has_examples:
+            return quantity, Entry(part.weights) * one if part.weights else one
         weight = _weight(part.weights)
         if isinstance(part, Each):
             each = with_examples(quantity)
-            return each, moved(weight, [EXAMPLE], axes(each.shape)[-1:]) * one
+            line = many.get(each, one)
+            is_outer_product = line.is_Mul and all(free(factor) < free(line) for factor in line.args)
+            return each, moved(weight, [EXAMPLE], axes(each.shape)[-1:]) * (
+                line if is_outer_product and part.weights else one
+            )
         if not varies:
             return quantity, one if isinstance(part, Mean) else total(weight, EXAMPLE) * one
         whole_sum = Entry(quantity) if quantity in self.shared else summed(one.quantity, weight)

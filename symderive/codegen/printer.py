@@ -65,7 +65,7 @@ class Printer:
         self._pending: dict[Op, set[Op]] = {}  # for text that is in no statement yet, the operations in it
         self._run: set[Op] = set()
         self._sources: dict[Op, frozenset[Op]] = {}
-        for op in in_order(results) if names.backend.maps_over_arguments else ():
+        for op in in_order(results) if names.backend.eager else ():
             own = [op] if isinstance(op, ops.Given | ops.State) else []
             self._sources[op] = frozenset(own).union(*(self._sources[operand] for operand in op.operands))
 

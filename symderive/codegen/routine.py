@@ -8,14 +8,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sympy import Expr, Integer, Mul
-
-from symderive.algebra.leaves import Size
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import EXAMPLES
 from symderive.calculus.batch import with_examples
 from symderive.codegen import source
+from symderive.codegen.arrays.extents import entries
 from symderive.codegen.arrays.operations import Given, Op, Reshape, in_order
 from symderive.codegen.backends.numpy import NUMPY
 from symderive.codegen.functions import Function
@@ -63,17 +61,16 @@ class Routine:
 def _footprint(results: tuple[Op, ...], known: frozenset[tuple[str, int]]) -> Footprint:
     sizes, order = dict(known), in_order(results)
 
-    def count(volume: Expr, rows: int) -> int:
-        given = sizes | {EXAMPLES: rows}
-        return int(volume.xreplace({size: Integer(given.get(size.name, 1)) for size in volume.atoms(Size)}))
+    def count(op: Op, rows: int) -> int:
+        return entries(op.shape, lambda size: rows if size == EXAMPLES else sizes.get(size, 1))
 
-    def entries(arrays: Sequence[Op]) -> Entries:
-        none, one = (sum(count(Mul(*op.shape), rows) for op in arrays) for rows in (0, 1))
+    def of_all(arrays: Sequence[Op]) -> Entries:
+        none, one = (sum(count(op, rows) for op in arrays) for rows in (0, 1))
         return Entries(none, one - none)
 
     arrays = [op for op in order if op.shape and (isinstance(op, Reshape) or not op.is_view)]
-    largest = max((count(Mul(*op.shape), 1) for op in arrays if not isinstance(op, Given)), default=0)
-    return Footprint(entries(arrays), entries(results), largest)
+    largest = max((count(op, 1) for op in arrays if not isinstance(op, Given)), default=0)
+    return Footprint(of_all(arrays), of_all(results), largest)
 
 
 def generate(

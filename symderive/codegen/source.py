@@ -49,17 +49,22 @@ def _library(backend: Backend, used: frozenset[str]) -> Mapping[str, Any]:
 
 
 def module(
-    model: Model, docstring: str, codes: Sequence[Function], definitions: Sequence[str], also: Iterable[str] = ()
+    model: Model,
+    docstring: str,
+    codes: Sequence[Function],
+    definitions: Sequence[str],
+    also: Mapping[str, str] | None = None,
 ) -> str:
     """The docstring, the model as a comment, the imports, the definitions, and what those call.
 
-    `also` lists the global names that the definitions use outside the generated functions.
+    `also` has the global names that the definitions use outside the generated functions.
     """
     backend = codes[0].backend
-    used = carried.needed(backend.name, [*also, *(name for code in codes for name in code.globals)])
+    spellings = [also or {}, *(code.globals for code in codes)]
+    used = carried.needed(backend.name, [name for each in spellings for name in each])
     lines = map(printable, model.source.strip().split("\n"))
     comment = "\n".join(["# The model:", "#", *(f"#     {line}".rstrip() for line in lines)])
-    aliases = _aliases([code.globals for code in codes])
+    aliases = _aliases(spellings)
     late = [line for line in aliases if line.partition(" = ")[2] in carried.functions(backend.name)]
     head = [quoted(docstring), comment, _imports(backend, used), "\n".join(a for a in aliases if a not in late)]
     blocks = ["\n\n".join(filter(None, head)), *definitions, *_carried(backend, used), "\n".join(late)]
@@ -97,7 +102,7 @@ def shapes(arguments: Sequence[Quantity]) -> str:
 
 
 def _shape(quantity: Quantity) -> str:
-    sizes = quantity.shape if quantity.role == "param" else ("examples", *quantity.shape)
+    sizes = (*["examples"] * (quantity.role != "param"), *quantity.shape[: quantity.rank])
     if quantity.one_hot:
         return f"({', '.join(sizes[:-1])}), labels below {sizes[-1]}" + "; or one-hot rows" * (not quantity.is_token)
     text = f"({', '.join(sizes)})" if sizes else "a scalar"

@@ -77,7 +77,7 @@ def rewritten(kernel, role, body):
     exec(f"def mutant({', '.join(q.name for q in program.arguments)}):\n{body}", scope)
     mutant = Kernel.__new__(Kernel)
     vars(mutant).update(
-        vars(kernel), **{role: replace(program, function=scope["mutant"], code=replace(program.code, body=body))}
+        vars(kernel), **{role: replace(program, function=scope["mutant"], code=replace(program.code, statements=tuple(textwrap.dedent(body).split("\n"))))}
     )
     return mutant
 

@@ -32,5 +32,5 @@ def test_exported_code_refuses_labels_out_of_range():
 
 
 def test_an_unknown_target_is_refused():
-    with pytest.raises(SymderiveError, match="numpy, xgboost, lightgbm"):
+    with pytest.raises(SymderiveError, match="numpy, torch, jax, xgboost, lightgbm"):
         symderive.export("softmax", "matlab")

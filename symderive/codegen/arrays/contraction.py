@@ -39,7 +39,7 @@ class Contractor:
         def cost(pair: tuple[int, int]) -> tuple[int, int]:
             both, gone = {*pending[pair[0]].axes, *pending[pair[1]].axes}, finished(*pair)
             # Sizes are only guessed, so near a tie the chain rule's own order is kept: the examples pass through one
-            # weight after another, and are summed last. A product of two weights could be vast, and recur in each block.
+            # weight after another, and are summed last. A product of two weights could be vast.
             examples = {index for factor in pending for index in factor.axes if index.size == EXAMPLES}
             is_early = gone and len(both - gone) > 1 and examples and not examples & (both - gone)
             work = self.extents.volume(both | examples) * OUT_OF_TURN if is_early else self.extents.volume(both)

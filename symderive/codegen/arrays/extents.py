@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from sympy import Expr, S
+from sympy import Expr, Integer, Mul, S
 
 from symderive.algebra.functions import Maximum
-from symderive.algebra.leaves import Position
+from symderive.algebra.leaves import Position, leaves
 from symderive.algebra.sizes import SizeFormulas, is_never_negative
 from symderive.algebra.subscripts import EXAMPLES, Affine, Index
 
@@ -38,3 +38,9 @@ class Extents:
         if self.is_never_negative(form * -1):
             return S.Zero
         return Position(form) if self.is_never_negative(form) else Maximum(Position(form), 0)
+
+
+def entries(shape: Iterable[Expr], size: Callable[[str], int]) -> int:
+    """How many an array has, at the sizes that this function gives by name."""
+    volume = Mul(*shape)
+    return int(volume.xreplace({leaf: Integer(size(leaf.name)) for leaf in leaves(volume)}).replace(Maximum, max))

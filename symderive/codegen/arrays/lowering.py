@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
+from math import inf
 
 from sympy import Expr, Mul, S
 
@@ -47,7 +48,7 @@ class Lowering:
     arrays: Mapping[Quantity, Indexed]
     contract: Contractor
     native: Collection[str]
-    words: dict[Op, str]  # filled with the name of each function that had to be spelled out, to call its value by
+    words: dict[Op, str]  # filled with the name of each function, to call its value by
     picks: Mapping[Index, Indexed] = field(default_factory=dict)
     steps: Steps | None = None
     _done: dict[Expr, Indexed] = field(default_factory=dict, init=False)
@@ -105,16 +106,19 @@ class Lowering:
             return condition if expr.args[1:] == (1, 0) else indexed.where(condition, *map(self, expr.args[1:]))
         if isinstance(expr, Polygamma) and expr.args[0] == 0:
             return apply("digamma", self(expr.args[1]))
-        if (name := NAMES.get(type(expr))) and name in self.native:
+        name = NAMES.get(type(expr), "")
+        if name in self.native:
             *first, last = map(self, expr.args)
-            return apply(name, *first, guarded(last, expr) if not first else last)
-        value = self(_spelled(expr))
+            value = apply(name, *first, last if first else guarded(last, expr))
+        else:
+            value = self(_spelled(expr))
         if name:
-            self.words.setdefault(value.op, name + "_minus" * expr.args[0].could_extract_minus_sign())
+            is_negated = len(expr.args) == 1 and expr.args[0].is_Mul and expr.args[0].args[0] == -1
+            self.words.setdefault(value.op, name + "_minus" * is_negated)
         return value
 
     def _operator(self, operator: Operator) -> Indexed:
-        if operator.word is None or operator.word not in self.native:
+        if operator.word not in self.native or operator.word is None or len(operator.bound) > (operator.takes or inf):
             return self(_spelled(operator))
         body, bound = operator.opened([*self.fixed, *operator.at])
         function = indexed.of_matrices if operator.takes == 2 else indexed.along

@@ -51,7 +51,8 @@ class Backend:
     imports: Sequence[Mapping[str, str]]  # in groups, the line that provides each global name; "" is always there
     loop: Callable[[LoopText], Iterator[str]]
     examples_innermost: bool = False
-    maps_over_arguments: bool = False  # whether vmap may give an axis to some arguments and not to others
+    # Whether a framework runs the code as written, with a vmap that adds an axis to some arguments only.
+    eager: bool = False
 
 
 def python_loop(loop: LoopText) -> Iterator[str]:

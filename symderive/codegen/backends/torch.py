@@ -16,7 +16,7 @@ TORCH = Backend(
         "/_": "{0}.div_({1})",
         "negative_": "{0}.neg_()",
         "erfcx": "torch.special.erfcx({0})",
-        "polygamma": "torch.polygamma({0}, {1})",
+        "polygamma": "polygamma({0}, {1})",
         # Beyond the threshold, softplus(u) = u to the last digit of a float64.
         "softplus": "torch.nn.functional.softplus({0}, threshold=37)",
         "maximum": "torch.maximum({0}, {1})",
@@ -47,7 +47,7 @@ TORCH = Backend(
         "put_": "{0}.index_put_({index}, {1})",
         "scatter add": "scatter_add({shape}, {index}, {0})",
     },
-    ({"math": "import math"}, {"": "import torch"}),
+    ({name: f"import {name}" for name in ("contextlib", "functools", "math")}, {"": "import torch"}),
     python_loop,
-    maps_over_arguments=True,
+    eager=True,
 )

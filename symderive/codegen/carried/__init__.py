@@ -11,14 +11,22 @@ from importlib.resources import files
 @cache
 def functions(backend: str) -> dict[str, tuple[str, frozenset[str]]]:
     """Each definition's source, and the names in it. The file is read as text, for its library may be missing."""
-    text = files(__name__).joinpath(f"for_{backend}.py").read_text(encoding="utf-8")
     found = {}
-    for node in ast.parse(text).body:
-        if isinstance(node, ast.FunctionDef | ast.ClassDef):
-            first = min(part.lineno for part in (node, *node.decorator_list))
-            names = frozenset(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
-            found[node.name] = "\n".join(text.split("\n")[first - 1 : node.end_lineno]), names
+    for text in (files(__name__).joinpath(f"for_{name}.py").read_text(encoding="utf-8") for name in (backend, "all")):
+        for node in ast.parse(text).body:
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                first = min(part.lineno for part in (node, *node.decorator_list))
+                lines = text.split("\n")[first - 1 : node.end_lineno]
+                found[node.name] = "\n".join(lines), _global_names("\n".join(lines))
     return found
+
+
+def _global_names(source: str) -> frozenset[str]:
+    """The names that are called, or whose attributes are read."""
+    nodes = list(ast.walk(ast.parse(source)))
+    heads = [node.func for node in nodes if isinstance(node, ast.Call)]
+    heads += [node.value for node in nodes if isinstance(node, ast.Attribute)]
+    return frozenset(head.id for head in heads if isinstance(head, ast.Name))
 
 
 def needed(backend: str, names: Iterable[str]) -> set[str]:

@@ -16,15 +16,6 @@ def as_arrays(reals: list[ArrayLike], labelled: list[ArrayLike] | None = None) -
     return [a.astype(dtype, copy=False) for a in arrays[: len(reals)]] + arrays[len(reals) :]
 
 
-def classes(y: Array, ndim: int, default: int | None = None) -> int:
-    """The number of classes, where no other array tells it. One-hot rows have `ndim` axes."""
-    if y.ndim == ndim:
-        return int(y.shape[-1])
-    if default is None:
-        raise ValueError("labels do not tell how many classes there are; give them as one-hot rows")
-    return default
-
-
 def labels(y: Array, count: int, ndim: int) -> Array:
     """Integers from 0 to `count` - 1, from those or from one-hot rows, which have `ndim` axes."""
     if y.ndim == ndim:
