@@ -14,10 +14,13 @@ from glum import GeneralizedLinearRegressor
 from scipy.special import gammaln, logsumexp
 from sklearn import datasets
 from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier
 
 import symderive
 from benchmarks import tables
 from benchmarks.measure import Row, best_time, race, time_limit, timed
+from symderive.models import path_of
 
 GAP = 1e-8
 PATIENCE = 4
@@ -56,7 +59,7 @@ class Task:
             peers = {s: partial(PoissonRegressor, alpha=self.l2, solver=s, max_iter=10_000) for s in solvers}
         else:
             # With thousands of parameters, one step of newton-cholesky takes longer than the others' whole fit.
-            solvers = ("newton-cholesky", "lbfgs", "newton-cg")[D > 500 :]
+            solvers = ("newton-cholesky", "lbfgs", "newton-cg")[D * (self.y.max() + 1) > 5000 :]
             C = 1 / (self.l2 * N) if self.l2 else inf
             peers = {s: partial(LogisticRegression, C=C, solver=s, max_iter=10_000) for s in solvers}
         if family := {"linear": "normal", "logistic": "binomial", "poisson": "poisson"}.get(self.model):
@@ -132,6 +135,24 @@ def memory() -> Iterator[Row]:
         yield Row(f"memory, {model}, 1,000,000 × 50", f"{peak / 1e6:.0f} MB", f"{size / 1e6:.0f} MB, X", size / peak, 4)
 
 
+def networks() -> Iterator[Row]:
+    """Both at their defaults, with 100 hidden units. The peer gets its pixels scaled, as its manual asks."""
+    X, y = datasets.load_digits(return_X_y=True)
+    splits = [train_test_split(X, y, test_size=0.3, stratify=y, random_state=seed) for seed in range(3)]
+    for activation in ("relu", "tanh"):
+        model = symderive.parse(path_of("mlp").read_text().replace("tanh", activation), settings={"H": 100})
+        seconds, accuracy = np.zeros((2, 2))
+        for train, test, labels, truth in splits:
+            ours, peer = partial(symderive.train, model, train, labels), MLPClassifier(100, activation, random_state=0)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # The peer stops at its 200 epochs.
+                seconds += best_time(ours, 0.5), best_time(partial(peer.fit, train / 16, labels), 0.5)
+            accuracy += np.mean(ours().predict(test) == truth), peer.score(test / 16, truth)
+        seconds, accuracy = seconds / len(splits), accuracy / len(splits)
+        work = f"{activation} network, digits, {accuracy[0]:.1%} right"
+        yield race(work, seconds[0], f"MLPClassifier, {accuracy[1]:.1%} right", seconds[1], 2)
+
+
 def _shipped(name: str) -> Callable[[], tables.Table]:
     return partial(getattr(datasets, f"load_{name}"), return_X_y=True)
 
@@ -152,9 +173,14 @@ CASES = {
     "heavy-tails": ("heavy tails, ", "logistic", partial(tables.heavy_tails, 500_000, 50), 1e-6, 4),
     "digits": ("digits, ", "softmax", _shipped("digits"), 0.01, 2),
     "images": ("pictures, ", "softmax", tables.images, 0.01, 2),
+    "many-classes": ("", "softmax", partial(tables.plain, "softmax", 20_000, 20, 2000), 0.01, 1),
     "least-squares": ("", "linear", partial(tables.plain, "linear", 1_000_000, 50), 0, 2),
     "iris": ("iris, ", "softmax", _shipped("iris"), 0.01, 1),
     "breast-cancer": ("breast cancer, ", "logistic", _shipped("breast_cancer"), 0.01, 1),
     "diabetes": ("diabetes, ", "linear", _shipped("diabetes"), 0, 1),
 }
-BENCHMARKS = {**{name: partial(_benchmark, *case) for name, case in CASES.items()}, "memory": memory}
+BENCHMARKS = {
+    **{name: partial(_benchmark, *case) for name, case in CASES.items()},
+    "networks": networks,
+    "memory": memory,
+}

@@ -1,6 +1,6 @@
 """The errors that symderive raises. Each message names the cause and is fit to show as it is."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
@@ -61,6 +61,16 @@ class DerivationError(SymderiveError):
 
 
 class DivergenceError(SymderiveError):
-    """Training moved away from the optimum."""
+    """Training moved away from the optimum. `history` has the objective at the start and after each epoch."""
+
+    exit_status = 1
+
+    def __init__(self, message: str, history: Sequence[float] = ()) -> None:
+        super().__init__(message)
+        self.history = tuple(history)
+
+
+class UnboundedError(SymderiveError):
+    """The loss has no lower bound, so there is nothing to fit."""
 
     exit_status = 1

@@ -14,9 +14,17 @@ from symderive.errors import DataError
 SizeFormulas = Mapping[str, Expr]  # in `Size` leaves and `floor`; each uses only free sizes and those before it
 
 
+def offsets(formulas: SizeFormulas) -> dict[str, tuple[str, int]]:
+    """The sizes that are another plus a number, as C = K − 1 is. Either of the two tells the other."""
+    parts = {name: formula.as_coeff_Add() for name, formula in formulas.items()}
+    return {name: (rest.name, int(offset)) for name, (offset, rest) in parts.items() if isinstance(rest, Size)}
+
+
 def resolved(formulas: SizeFormulas, given: Mapping[str, int]) -> dict[str, int]:
     """The given sizes, and all that follow from them. One that comes out below 1, or not as given, is an error."""
-    sizes = dict(given)
+    sizes = {free: given[name] - offset for name, (free, offset) in offsets(formulas).items() if name in given} | dict(
+        given
+    )
     for name, formula in formulas.items():
         if all(leaf.name in sizes for leaf in leaves(formula)):
             value = int(formula.xreplace({leaf: Integer(sizes[leaf.name]) for leaf in leaves(formula)}))

@@ -24,6 +24,10 @@ class Layer:
     axis: int
     bias: Quantity | None
 
+    @property
+    def params(self) -> tuple[Quantity, ...]:
+        return (self.weight, self.bias) if self.bias else (self.weight,)
+
 
 def with_line(graph: Graph, score: Quantity, product: Sum, bias: Quantity | None) -> dict[Quantity, Expr]:
     """The graph with `score = product + bias` as a line, and `score − bias` wherever the product stood."""

@@ -123,17 +123,22 @@ class Structure:
         return None
 
     @cached_property
+    def vector(self) -> Quantity | None:
+        """The first input vector, which alone is expanded to a degree and standardised."""
+        return next((one for one in self.model.inputs if len(one.shape) == 1 and not one.one_hot), None)
+
+    @cached_property
     def input_layers(self) -> tuple[Layer, ...]:
-        """The layers that take the one input vector, if it reaches the loss and the prediction only through them."""
-        if len(self.model.inputs) != 1 or len(self.model.inputs[0].shape) != 1:
+        """The layers that take the input vector, if it reaches the loss and the prediction only through them."""
+        if self.vector is None:
             return ()
         live = upstream(self.graph, self.model.output, self.model.prediction or self.model.output)
         chains = {quantity: self._affine_chain(quantity) for quantity in self.graph if quantity in live}
         absorbed = {line for quantity, (_, lines) in chains.items() for line in lines - {quantity}}
         exprs = [expr for quantity, (expr, _) in chains.items() if quantity not in absorbed]
         uses = sum(map(_uses, exprs), Counter[Quantity]())
-        found = [layer for expr in exprs for layer, _, vector in layers(expr) if vector == self.model.inputs[0]]
-        if len(found) != uses[self.model.inputs[0]] or any(uses[layer.weight] > 1 for layer in found):
+        found = [layer for expr in exprs for layer, _, vector in layers(expr) if vector == self.vector]
+        if len(found) != uses[self.vector] or any(uses[layer.weight] > 1 for layer in found):
             return ()
         return tuple(Layer(f.weight, f.axis, f.bias if f.bias and uses[f.bias] == 1 else None) for f in found)
 
@@ -146,7 +151,7 @@ class Structure:
         terms = Add.make_args(self._affine_chain(self.score)[0])
         own = {layer.weight, layer.bias} - {None}
         plain = all(isinstance(term, Sum | Entry) and len(term.free) == len(self.score.shape) for term in terms)
-        direct = mentions(Add(*terms)) == {*own, *self.model.inputs}
+        direct = mentions(Add(*terms)) == {*own, self.vector}
         return plain and direct and len(terms) == len(own) and set(self.model.params) == own
 
     @cached_property

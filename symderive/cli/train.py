@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -34,10 +35,16 @@ OPTIMIZERS = ["auto", "gd", "adam", "newton", "lbfgs", "exact"]
     default="auto",
     help=f"One of {', '.join(OPTIMIZERS)}.",
 )
-@click.option("--lr", type=float, help="Learning rate of gd or adam.")
+@click.option("--lr", metavar="0.1|0.01,0.1,1", help="Learning rate of gd or adam, or several to compare.")
 @click.option("--epochs", type=int, help="Passes of gd or adam; most steps of the others.")
 @click.option("--batch-size", type=int, help="Rows in a mini-batch of gd or adam.")
 @click.option("--momentum", type=float, default=0.0, help="Momentum of gd or adam.")
+@click.option("--start", metavar="NAME=VALUE", multiple=True, help="Where a parameter starts. Repeatable.")
+@click.option(
+    "--errors",
+    type=click.Choice(["robust", "likelihood"], case_sensitive=False),
+    help="Give standard errors and 95% intervals.",
+)
 @model_options
 @click.option("-o", "--output", metavar="FIT.json", help="Save the fit, for symderive predict.")
 @click.option("--plot", metavar="FILE", help="Plot the run, as .png, .svg or .pdf.")
@@ -52,6 +59,8 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
       symderive train softmax
       symderive train polynomial --plot degrees.png
       symderive train logistic trial.csv --target cured --l2 0,0.1 -o fit.json
+      symderive train mlp --set H=2,8,32
+      symderive train michaelis_menten --split none --errors robust
     """
     from symderive.cli.train_progress import watching
     from symderive.training.signature import signature_of
@@ -64,8 +73,8 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
         from symderive.checking.plot import plot_format
 
         plot_format(plot)
-    signature = signature_of(load_model(model, given["settings"], given["loss"]))
     plan = _plan(model, given)
+    signature = signature_of(plan.variants[0][1])
     table, request = table_of(model, signature.model, data, given)
     with watching(len(plan)) as watcher:
         study = run_study(signature.model, table, replace(plan, request=request), watcher)
@@ -80,7 +89,7 @@ def train(model: str, data: str | None, output: str | None, plot: str | None, as
     if as_json:
         from symderive.cli.train_json import show_json
 
-        show_json(study)
+        show_json(study, given["errors"] is not None)
     else:
         from symderive.cli.train_report import show_report
 
@@ -99,19 +108,47 @@ def _plan(model: str, given: dict[str, Any]) -> Plan:
     degree = given["degree"]
     if degree is None:
         degree = default_degree(model) or "1"
-    steps = {name: given[name] for name in ("optimizer", "lr", "epochs", "batch_size", "momentum", "seed")}
+    steps = {name: given[name] for name in ("optimizer", "epochs", "batch_size", "momentum", "seed", "errors")}
+    starts = {name: _numbers(values, "--start") for name, values in _lists(given["start"], "--start").items()}
+    settings = _lists(given["settings"], "--set")
+    variants = []
+    for values in product(*map(dict.fromkeys, settings.values())):
+        chosen = dict(zip(settings, values, strict=True))
+        loaded = load_model(model, tuple(map("=".join, chosen.items())), given["loss"])
+        variants.append(({name: value for name, value in chosen.items() if len(set(settings[name])) > 1}, loaded))
+    l2, lr = (given[name] and sorted(set(_numbers(given[name].split(","), f"--{name}"))) for name in ("l2", "lr"))
     return Plan(
         request_of(given),
-        Options(standardize=not given["no_standardize"], **steps),
+        Options(
+            standardize=not given["no_standardize"],
+            start={name: values if len(values) > 1 else values[0] for name, values in starts.items()},
+            **steps,
+        ),
         Shares.parse(given["split"]),
         degrees(degree, HIGHEST_DEGREE),
-        (None,) if given["l2"] is None else _penalties(given["l2"]),
+        tuple(l2 or [None]),
         given["positive"],
+        tuple(lr or ()),
+        tuple(variants),
     )
 
 
-def _penalties(text: str) -> tuple[float, ...]:
+def _lists(texts: tuple[str, ...], option: str) -> dict[str, list[str]]:
+    """Read `A=1,2,3,B=4`: a value with no name goes on with the list before it."""
+    lists: dict[str, list[str]] = {}
+    for text in texts:
+        name = ""
+        for item in filter(str.strip, text.split(",")):
+            before, equals, value = item.rpartition("=")
+            name = before.strip() if equals else name
+            if not (name and value.strip()):
+                raise click.BadParameter(f"expected NAME=VALUE, found {item!r}", param_hint=option)
+            lists[name] = [*([] if equals else lists[name]), value.strip()]
+    return lists
+
+
+def _numbers(items: list[str], option: str) -> list[float]:
     try:
-        return tuple(sorted({float(item) for item in text.split(",")}))
+        return [float(item) for item in items]
     except ValueError:
-        raise click.BadParameter(f"expected 0.01 or 0,0.01,1; found {text!r}", param_hint="--l2") from None
+        raise click.BadParameter(f"expected numbers, found {','.join(items)!r}", param_hint=option) from None

@@ -9,21 +9,23 @@ from symderive.training.saving import jsonable
 from symderive.training.study import Study
 
 
-def show_json(study: Study) -> None:
-    """Print strict JSON: a figure that is not finite is null."""
+def show_json(study: Study, errors: bool = False) -> None:
+    """Print strict JSON: a figure that is not finite is null, and so are standard errors that were withheld."""
     fit = study.fit
-    candidates = [
+    candidates: list[dict[str, Any]] = [
         {
             "degree": candidate.fit.degree,
             "l2": candidate.fit.l2,
+            "settings": candidate.settings,
             "converged": candidate.fit.converged,
             "metrics": _figures(candidate.metrics),
             "verdict": candidate.verdict or None,
         }
         for candidate in study.candidates
     ]
-    result = {
-        "params": {name: jsonable(value) for name, value in fit.params.items()},
+    candidates += [{"settings": one.settings, "converged": False, "verdict": "diverges"} for one in study.diverged]
+    result: dict[str, Any] = {
+        "params": _arrays(fit.params),
         "features": fit.features,
         "classes": fit.classes,
         "objective": fit.objective,
@@ -36,7 +38,15 @@ def show_json(study: Study) -> None:
         "candidates": candidates,
         "notes": fit.notes,
     }
+    if errors:
+        result["standard_errors"] = fit.estimates and _arrays(fit.estimates.standard_errors)
+    if fit.estimates and fit.estimates.contrasts:
+        result["contrasts"] = _arrays(fit.estimates.values)
     print_json(result)
+
+
+def _arrays(named: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: jsonable(value) for name, value in named.items()}
 
 
 def _figures(metrics: Mapping[str, Metrics]) -> dict[str, dict[str, Any]]:

@@ -11,12 +11,13 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from symderive.training.fit import Fit
 from symderive.training.study import Study
 from symderive.training.tables.table import Floats, counted, listing
+from symderive.training.uncertainty import Estimates
 
-MOST_ROWS = 40
+MOST_ROWS, MOST_ESTIMATES = 40, 200
 MOST_CLASSES = 20
 LABEL_WIDTH, NAME_WIDTH = 12, 30
 CURVE_HEIGHT, CURVE_WIDTH = 4, 48
-VERDICT_COLOURS = {"best": "green", "underfits": "yellow", "overfits": "red"}
+VERDICT_COLOURS = {"best": "green", "underfits": "yellow", "overfits": "red", "diverges": "red"}
 
 Lines = Iterator[str]
 
@@ -59,28 +60,53 @@ def _overview(study: Study) -> Lines:
 
 
 def _candidates(study: Study) -> Lines:
-    if len(study.candidates) == 1:
+    if len(study.candidates) + len(study.diverged) == 1:
         return
-    yield from _heading("Candidates, compared by validation loss")
-    shown = [name for name in study.metrics["train"].figures() if name != "loss"]
-    columns = [(part, name) for name in ("loss", *shown) for part in ("train", "validation")]
-    header = ["degree", "l2", *(f"{part}\n{name}" for part, name in columns), ""]
+    yield from _heading(f"Candidates, compared by {' '.join(study.yardstick)}")
+    columns = [(part, name) for name in study.metrics["train"].figures() for part in study.candidates[0].metrics]
+    header = [*map(_printable, study.candidates[0].settings), *(f"{part}\n{name}" for part, name in columns), ""]
     rows = [
         [
-            str(candidate.fit.degree),
-            f"{candidate.fit.l2:g}" + ("" if candidate.fit.converged else "*"),
+            *map(_printable, candidate.settings.values()),
             *(_figure(name, candidate.metrics[part].figures()[name]) for part, name in columns),
-            candidate.verdict and click.style(candidate.verdict, VERDICT_COLOURS[candidate.verdict]),
+            _verdict(candidate.verdict) + ("" if candidate.fit.converged else "*"),
         ]
         for candidate in study.candidates
+    ]
+    rows += [
+        [*map(_printable, one.settings.values()), *[""] * len(columns), _verdict("diverges")] for one in study.diverged
     ]
     yield from _table(header, rows)
     if not all(candidate.fit.converged for candidate in study.candidates):
         yield "* not converged"
 
 
+def _verdict(verdict: str) -> str:
+    return verdict and click.style(verdict, VERDICT_COLOURS[verdict])
+
+
+def _estimates(fit: Fit, estimates: Estimates) -> Lines:
+    against = f", against the class {fit.target.spellings[0]}" if estimates.contrasts and fit.target.spellings else ""
+    yield from _heading(f"Estimates in the data's own units{against}, with {estimates.kind} standard errors")
+    rows = []
+    for param in fit.model.params:
+        names, errors = [_entries(fit, size) for size in param.shape], estimates.standard_errors[param.name]
+        columns = (estimates.values[param.name], errors, *estimates.interval(param.name))
+        for at in np.ndindex(errors.shape):
+            entry = ", ".join(_name(along[i]) for along, i in zip(names, at, strict=True))
+            # The first class is its own reference.
+            if errors[at] or not estimates.contrasts:
+                rows.append([f"{param.name}[{entry}]" if at else param.name, *(_number(one[at]) for one in columns)])
+    yield from _table(["", "estimate", "standard\nerror", "95%\nfrom", "interval\nto"], rows[:MOST_ESTIMATES])
+    if len(rows) > MOST_ESTIMATES:
+        yield f"… and {len(rows) - MOST_ESTIMATES:,} more; --json has them all"
+
+
 def _coefficients(study: Study) -> Lines:
     fit = study.fit
+    if fit.estimates:
+        yield from _estimates(fit, fit.estimates)
+        return
     yield from _heading("Coefficients, in the data's own units")
     layers, rest = fit.signature.kernel.structure.input_layers, dict(fit.params)
     if len(layers) == 1 and not fit.signature.kernel.structure.hidden:
@@ -97,14 +123,19 @@ def _coefficients(study: Study) -> Lines:
             yield f"{name} = {_number(value)}"
         elif fit.signature.input and shapes[name] == fit.signature.input.shape:
             yield from _named_rows(fit.features, [name], value[:, None])
-        elif value.size <= 5 and value.ndim == 1:
-            yield f"{name} = [{', '.join(map(_number, value))}]"
+        elif value.size <= (5 if fit.signature.kernel.structure.hidden else MOST_CLASSES) and value.ndim == 1:
+            yield from _wrapped(f"{name} = [{', '.join(map(_number, value))}]", _width())
+        elif value.ndim == 2 and max(value.shape) <= 5 and not fit.signature.kernel.structure.hidden:
+            down, across = (_entries(fit, size) for size in shapes[name])
+            yield from _named_rows([f"{name}[{entry}]" for entry in down], across, value)
         else:
             yield f"{name}: {' × '.join(map(str, value.shape))} numbers; --json has them"
 
 
 def _entries(fit: Fit, size: str) -> Sequence[str]:
     """What the entries along an axis of this size are called."""
+    if fit.signature.input and (size,) == fit.signature.input.shape:
+        return fit.features
     if fit.signature.target and (size,) == fit.signature.target.shape:
         return fit.target.spellings or fit.target.columns
     return [str(i) for i in range(fit.binding.sizes[size])]

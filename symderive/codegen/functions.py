@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from symderive.algebra.leaves import Size, leaves
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.sizes import SizeFormulas
+from symderive.algebra.sizes import SizeFormulas, offsets
 from symderive.algebra.subscripts import EXAMPLES
 from symderive.codegen.arrays import operations as ops
 from symderive.codegen.arrays.lines import stored_shape
@@ -156,6 +156,10 @@ class Writer:
         if holder := next((q for q in spare if Size(size) in stored_shape(q)), None):
             arguments.append(holder)
             return self._length(size, arguments, spare, known, names, define)
+        for other, (free, offset) in offsets(self.formulas).items():
+            if free == size and (holder := next((q for q in spare if Size(other) in stored_shape(q)), None)):
+                arguments += [holder] * (holder not in arguments)
+                return f"{holder.name}.shape[{stored_shape(holder).index(Size(other))}] + {-offset}"
         default = self.model.sizes.get(size)
         holder = next((q for q in (*arguments, *(spare if default is None else ())) if size in q.shape), None)
         if holder is None:

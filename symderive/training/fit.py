@@ -23,6 +23,7 @@ from symderive.training.signature import Signature, given_shape
 from symderive.training.tables.selection import describe_stray
 from symderive.training.tables.table import Floats, Indices, Table, counted, listing
 from symderive.training.targets import Label, Target
+from symderive.training.uncertainty import Estimates
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +41,9 @@ class Fit:
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # those of the notes that bear on its predictions
     history: tuple[float, ...] = ()  # the objective at each step; not saved
+    path: tuple[tuple[int, Mapping[str, Floats]], ...] = ()  # `basis_params` at some epochs of gd or adam; not saved
+    optimum: float | None = None  # the objective that `auto` reaches, if another optimiser ran; not saved
+    estimates: Estimates | None = None  # where standard errors were asked for and are sound; not saved
 
     def __repr__(self) -> str:
         return f"<Fit of {self.model.title!r}: objective {self.objective:.6g}, converged={self.converged}>"
@@ -76,6 +80,11 @@ class Fit:
     def classes(self) -> list[Label] | None:
         """In order; with two, the second is positive."""
         return list(self.target.classes) or None
+
+    @property
+    def standard_errors(self) -> Mapping[str, Floats] | None:
+        """Shaped like `params`."""
+        return self.estimates.standard_errors if self.estimates else None
 
     @property
     def degree(self) -> int:

@@ -20,6 +20,7 @@ from symderive.training.signature import Signature, signature_of
 from symderive.training.solving import Progress, solve
 from symderive.training.tables.table import Floats
 from symderive.training.targets import Label
+from symderive.training.uncertainty import Estimates, class_axes
 
 # Up to this many cells, least squares gets its monomials in twice float64's precision.
 _PRECISE_CELLS = 1 << 18
@@ -43,15 +44,18 @@ def train(
     momentum: float = 0.0,
     seed: int = 0,
     positive: Label | None = None,
+    start: Mapping[str, Any] | None = None,
+    errors: str | None = None,
 ) -> Fit:
     """Minimise mean loss + (l2/2) × the squared weights over every row given.
 
     `X` is an (N, D) array, which is read in blocks and never copied, or a data frame or mapping of columns,
     whose text becomes categories, as do the columns in `categories`. `y` holds labels or numbers. `data` holds any
     other inputs and targets, by the model's names. With `l2=None` there is no penalty, unless the classes are
-    separable: then a small one is added, and `fit.notes` says so.
+    separable: then a small one is added, and `fit.notes` says so. `start` gives parameters their first values, and
+    `errors="robust"` or `"likelihood"` adds `fit.standard_errors`.
     """
-    options = Options(l2, standardize, optimizer, lr, epochs, batch_size, momentum, seed)
+    options = Options(l2, standardize, optimizer, lr, epochs, batch_size, momentum, seed, start, errors)
     bound = bind_arrays(signature_of(load(model)).model, X, y, data or {}, weights, categories, positive)
     bound = bound.learnt_from(slice(None))
     fit = fit_features(expand(bound.binding, bound.examples, 1 if degree is None else degree, options), options)
@@ -102,36 +106,41 @@ def _basis(signature: Signature, numbers: Sequence[Floats], degree: int, options
     structure = signature.trainer[0].structure
     # Unstandardised, the penalty and each step of descent are defined on the raw monomials.
     same_in_any_basis = structure.least_squares and not options.l2 and options.method in ("auto", "exact")
-    if structure.input_layers and (options.standardize or same_in_any_basis):
+    if structure.input_layers and (options.standardize or same_in_any_basis) and not _pinned(signature, options):
         return Basis.around(numbers, degree, centre=all(layer.bias for layer in structure.input_layers))
     return Basis.raw(len(numbers), degree)
+
+
+def _pinned(signature: Signature, options: Options) -> bool:
+    """Whether a start or an assertion speaks of the input vector's layers, which must then stay as they are written."""
+    started = {*signature.model.starts, *(options.start or ())}
+    layers = signature.trainer[0].structure.input_layers
+    return any(param.domain or param.name in started for layer in layers for param in layer.params)
 
 
 def fit_features(features: Features, options: Options, progress: Progress | None = None) -> Fit:
     """Solve, and give the parameters both in the features' basis and in the data's own units."""
     binding, data, signature = features.binding, features.data, features.binding.signature
     textbook = options.method in FIRST_ORDER and not options.standardize
-    kernel, factors = (signature.kernel, {}) if textbook else signature.trainer
+    kernel, factors = (signature.kernel, {}) if textbook or _pinned(signature, options) else signature.trainer
     structure = kernel.structure
 
     def in_model(params: Mapping[str, Floats]) -> dict[str, Floats]:
         return {name: np.asarray(value * factors[name]) if name in factors else value for name, value in params.items()}
 
-    if len(data.arrays) != 2 or not signature.input or not signature.target or data.weights is not None:
-        raise DataError("the solver takes one input vector and one target, and no weights")
-    solution = solve(
-        kernel,
-        data.arrays[signature.input.name],
-        data.arrays[signature.target.name],
-        data.sizes,
-        options,
-        names=data.names,
-        X_remainder=features.remainder if structure.least_squares else None,
-        progress=progress,
-    )
+    def in_data_units(params: Mapping[str, Floats], remainder: Mapping[str, Floats] | None = None) -> dict[str, Floats]:
+        return in_model(binding.feature_map.raw_params(structure.input_layers, params, remainder))
+
+    remainder = features.remainder if structure.least_squares else None
+    solution = solve(kernel, data, options, X_remainder=remainder, progress=progress)
+    params, estimates = in_data_units(solution.params, solution.remainder), None
+    if options.errors and solution.roots:
+        estimates = Estimates.of(
+            options.errors, params, list(map(in_data_units, solution.roots)), class_axes(structure)
+        )
     return Fit(
         binding=binding,
-        params=in_model(binding.feature_map.raw_params(structure.input_layers, solution.params, solution.remainder)),
+        params=params,
         basis_params=in_model(solution.params),
         objective=solution.objective,
         converged=solution.converged,
@@ -139,6 +148,9 @@ def fit_features(features: Features, options: Options, progress: Progress | None
         optimizer=solution.optimizer,
         rows=len(data),
         notes=solution.notes,
-        doubts=solution.notes,
+        doubts=solution.doubts,
         history=solution.history,
+        path=tuple((epoch, in_model(params)) for epoch, params in solution.path),
+        optimum=solution.optimum,
+        estimates=estimates,
     )

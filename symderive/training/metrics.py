@@ -1,6 +1,6 @@
 """How well a fit does on some rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,3 +54,8 @@ def measure(fit: Fit, examples: Examples) -> Metrics:
             rows, loss, rmse=largest * mean((errors / largest) ** 2) ** 0.5 if 0 < largest < np.inf else largest
         )
     return Metrics(rows, loss)
+
+
+def losses_on_the_way(fit: Fit, examples: Examples) -> list[tuple[int, float]]:
+    """The mean loss of these rows at some epochs of gd or adam."""
+    return [(epoch, measure(replace(fit, basis_params=params), examples).loss) for epoch, params in fit.path]

@@ -1,24 +1,33 @@
 """What a model asks of a table, and what its output means."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from sympy import Add, S
 
 from symderive.algebra.graph import downstream
+from symderive.algebra.intervals import Interval
+from symderive.algebra.leaves import Entry
+from symderive.algebra.operators import Softmax
 from symderive.algebra.quantities import DOMAINS, Domain, Quantity, Shape
+from symderive.algebra.signs import Signs
+from symderive.algebra.subscripts import axes
+from symderive.algebra.sums import total
+from symderive.algebra.trees import walk
+from symderive.calculus.convexity import defining
 from symderive.calculus.layers import layers
-from symderive.codegen.domains import sample
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import ModelError
 from symderive.syntax.model import Model
 from symderive.training.data import Data
+from symderive.training.optimisers.traits import traits_of
 from symderive.training.tables.table import Floats
 
 NO_OUTPUT = "This model predicts nothing. To predict, give it a line that defines yhat without the target."
-_PROBES = 48
 
 
 def domain_of(target: Quantity) -> Domain:
@@ -47,7 +56,7 @@ class Signature:
     @cached_property
     def input(self) -> Quantity | None:
         """The first input vector, which alone is expanded to a degree and standardised."""
-        return next((one for one in self.model.inputs if len(one.shape) == 1 and not one.one_hot), None)
+        return self.kernel.structure.vector
 
     @cached_property
     def target(self) -> Quantity | None:
@@ -63,7 +72,27 @@ class Signature:
         structure = self.trainer[0].structure
         found = [layer for expr in structure.graph.values() for layer, _, taken in layers(expr) if taken == vector]
         found = list(structure.input_layers) if vector == self.input and structure.input_layers else found
-        return bool(found) and all(layer.bias for layer in found)
+        return bool(found) and (all(layer.bias for layer in found) or (len(found) == 1 and self._has_cut_points))
+
+    @property
+    def _has_cut_points(self) -> bool:
+        """Whether the score is only ever set against a parameter, as in c[k] − z, which then serves as its bias."""
+        uses = self._beside_score()
+        free = [param for param in self.model.params if param.name not in self.kernel.structure.weights]
+        return bool(uses) and all(any(term.quantity in free for term in opposed) for opposed in uses)
+
+    def _beside_score(self) -> list[list[Entry]]:
+        """For each use of the score, the entries that it is subtracted from, or that are subtracted from it."""
+        score, uses = self.kernel.structure.score, []
+        for part in (part for expr in self.kernel.structure.graph.values() for part in walk(expr)):
+            terms = {rest: number for number, rest in (term.as_coeff_Mul() for term in Add.make_args(part))}
+            entries = [term for term in terms if isinstance(term, Entry)]
+            for own in (
+                entries if part.is_Add else [arg for arg in part.args if isinstance(arg, Entry) and not part.is_Mul]
+            ):
+                if own.quantity == score:
+                    uses.append([other for other in entries if part.is_Add and terms[other] == -terms[own]])
+        return uses
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -94,9 +123,9 @@ class Signature:
 
     @property
     def estimates(self) -> bool:
-        """Whether the output is in the target's own units. A bare score for a count may be its logarithm."""
-        direct = self.model.prediction is not None or self.domain.name == "Real"
-        return direct and self._like_target
+        """Whether the output is the model's value for its one target. A bare score is so if the loss subtracts it."""
+        subtracted = any(term.quantity == self.target for opposed in self._beside_score() for term in opposed)
+        return (self.model.prediction is not None or subtracted) and self._like_target and len(self.model.targets) == 1
 
     @property
     def _like_target(self) -> bool:
@@ -112,55 +141,50 @@ class Signature:
         return outputs if np.ndim(outputs) > len(self.output.shape) else np.repeat([outputs], rows, axis=0)
 
     def mean_loss(self, params: Mapping[str, Floats], data: Data) -> float:
+        """By the rows' weights. It is NaN if the written loss has no value for some row."""
+        barrier, values = traits_of(self.kernel).barrier, {**params, **data.arrays}
         with np.errstate(all="ignore"):
-            return float(self.kernel.loss_and_grad(**params, **data.arrays)[0])
+            if barrier and np.isnan(barrier.total(None, **values)[0]):
+                return math.nan
+            count = len(data) if data.weights is None else data.weights.sum()
+            return float(self.kernel.total(data.weights, **values)[0] / count)
 
     @cached_property
     def gives_probabilities(self) -> bool:
-        """Whether the output is a probability for each class, wherever it is tried."""
-        if not self.classifies:
+        """Whether the output is a probability for each class, whatever the parameters."""
+        if not self.classifies or self.output is None:
             return False
-        outputs = np.concatenate([self.outputs(params, x, 1) for params, x in self._probes])
-        outputs = outputs[~np.isnan(outputs).reshape(len(outputs), -1).any(axis=1)]
-        normalised = not self.domain.sums_to_one or np.allclose(outputs.sum(axis=-1), 1)
-        return bool(normalised and np.all((outputs >= 0) & (outputs <= 1)))
+        graph, output = self.kernel.structure.graph, Entry(self.output)
+        bounds = Signs(graph, fixed=True).bounds(output)
+        if not self.domain.sums_to_one or isinstance(defining(output, graph), Softmax):
+            return bounds.low >= 0 and bounds.high <= 1
+        # Differences of cumulative probabilities are not shown to be positive, but they are bounded.
+        if not (bounds.low >= -1 and bounds.high <= 1):
+            return False
+        from symderive.calculus.judge import judge
+        from symderive.calculus.verdicts import Numeric, Proved
+
+        summed = total(output, axes(self.output.shape)[-1])
+        return isinstance(judge(summed, S.One, self.model.program), Proved | Numeric)
 
     @cached_property
     def threshold(self) -> float:
-        """The output above which a two-valued entry is positive.
+        """The output above which a two-valued entry is positive: ½ for a probability, and 0 for a margin.
 
-        It is ½ for a probability and 0 for a margin. Any other output for a 0/1 target may be a logit or an
-        estimate of the target, and the loss shows which.
+        Any other output for a 0/1 target is a logit, unless the loss treats it as an estimate of the target.
         """
-        if self.gives_probabilities:
-            return 0.5
-        if self.domain.values != (0, 1):
-            return 0.0
-        agreement = {0.0: 0, 0.5: 0}
-        for params, x in self._probes:
-            output = self.outputs(params, x, 1)
-            labelled = (x | {self.model.targets[0].name: np.full_like(output, label)} for label in (0, 1))
-            no, yes = (self.mean_loss(params, Data(arrays, {})) for arrays in labelled)
-            for threshold in agreement:
-                agreement[threshold] += (output.mean() > threshold) == (yes < no)
-        return max(agreement, key=agreement.__getitem__)
+        if self.gives_probabilities or self.domain.values != (0, 1) or not self.output or not self.target:
+            return 0.5 * self.gives_probabilities
+        graph, output, target = self.kernel.structure.graph, self.output, self.target
+        while isinstance(graph.get(output), Entry):
+            output = graph[output].quantity
 
-    @cached_property
-    def _probes(self) -> list[tuple[dict[str, Floats], dict[str, Floats]]]:
-        """Seeded parameters, from small to large, each with one row of data."""
-        rng = np.random.default_rng(0)
-        sizes = dict.fromkeys(self.model.size_names, 3) | {
-            name: size for name, size in self.model.sizes.items() if name.isdigit()
-        }
+        def loss(value: float, label: int) -> float:
+            given = {output: Interval.closed(value, value), target: Interval.closed(label, label)}
+            return float(Signs(graph, fixed=True, given=given).bounds(Entry(self.model.loss)).low)
 
-        def draw(quantity: Quantity, scale: float) -> Floats:
-            return scale * sample(quantity.domain, tuple(sizes[name] for name in quantity.shape), rng)
-
-        data = (*self.model.inputs, *self.model.targets)
-        return [
-            ({one.name: draw(one, scale) for one in self.model.params}, {one.name: draw(one, 1)[None] for one in data})
-            for scale in np.geomspace(0.2, 4, _PROBES)
-        ]
+        undecided = math.isfinite(loss(0.5, 0)) and math.isclose(loss(0.5, 0), loss(0.5, 1))
+        return 0.5 * (Signs(graph, fixed=True).nonnegative(Entry(output)) or undecided or loss(-1, 0) > loss(0, 0))
 
 
 @lru_cache(maxsize=64)

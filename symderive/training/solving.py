@@ -1,26 +1,28 @@
-"""Find the parameters that minimise mean loss + (l2/2)·‖weights‖², for any model of one input and a target."""
+"""Find the parameters that minimise mean loss + (l2/2)·‖weights‖², for any model and its named data."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from symderive.codegen.blas import serial_blas
+from symderive.codegen.blocks import serial_blas
 from symderive.codegen.kernel import Kernel
-from symderive.errors import DataError, ModelError, SymderiveError
-from symderive.training.optimisers import Array
-from symderive.training.optimisers.descent import Adam, HeavyBall, descend, refuse_divergence
-from symderive.training.optimisers.kinks import PROMISE
-from symderive.training.optimisers.least_squares import least_squares
-from symderive.training.optimisers.minimise import End
+from symderive.errors import DataError, DivergenceError, ModelError, Option, UnboundedError
+from symderive.training.data import Data
+from symderive.training.optimisers import Array, linear, starts
+from symderive.training.optimisers.descent import Adam, HeavyBall, descend, diverged
+from symderive.training.optimisers.general import Descent, best_of
+from symderive.training.optimisers.linear.kinks import PROMISE
+from symderive.training.optimisers.minimise import End, Outcome, Run
+from symderive.training.optimisers.minimum import bottomless
 from symderive.training.optimisers.objective import Objective
 from symderive.training.optimisers.options import FIRST_ORDER, Options
-from symderive.training.optimisers.problem import WIDEST_EXACT, Problem
+from symderive.training.optimisers.problem import WIDEST_EXACT, Problem, Result
 from symderive.training.optimisers.redundancy import redundancy_notes
-from symderive.training.optimisers.starts import start
-from symderive.training.optimisers.strategy import Run, fit
+from symderive.training.optimisers.search import search
+from symderive.training.uncertainty import Roots, covariance_roots
 
 __all__ = ["Options", "Solution", "solve"]
 
@@ -28,85 +30,85 @@ __all__ = ["Options", "Solution", "solve"]
 SMALL_L2 = 1e-4
 # An optimiser that sees no Hessian has converged when at most this share of the objective is left to gain.
 CLOSE = 1e-8
+# The most epochs of whole passes and of mini-batches, and the most steps that checking them takes on a large table.
+EPOCHS, BATCH_EPOCHS, CHECKING_STEPS = 1000, 100, 100
+# The parameters are kept at about this many epochs.
+SNAPSHOTS = 40
 
 Progress: TypeAlias = Callable[[int, int | None, float], None]
 
 
 @dataclass(frozen=True)
 class Solution:
-    params: dict[str, Array]  # in the units of the X given
+    params: dict[str, Array]  # in the units of the data given
     objective: float
     converged: bool
     l2: float
     optimizer: str
     history: tuple[float, ...]  # the objective at the start and after each step
     notes: tuple[str, ...]
+    doubts: tuple[str, ...]  # those of the notes that bear on predictions
+    path: tuple[tuple[int, dict[str, Array]], ...]  # the parameters at some epochs of gd or adam
     # Where least squares needed twice float64's precision, the solution is params + remainder.
     remainder: dict[str, Array] | None = None
+    optimum: float | None = None  # the objective that `auto` reaches, where another optimiser was judged by it
+    roots: Roots | None = None  # of the covariance, where standard errors were asked for and are sound
 
 
 def solve(
     kernel: Kernel,
-    X: Array,
-    y: Array,
-    sizes: Mapping[str, int],
+    data: Data,
     options: Options,
     *,
-    names: Sequence[str] | None = None,
     X_remainder: Array | None = None,
     progress: Progress | None = None,
 ) -> Solution:
-    """Fit the kernel's model to X (N × D, only ever read in blocks) and y (as the kernel takes it).
+    """Fit the kernel's model to the data, which is only ever read in blocks.
 
-    `X_remainder` is what float64 left out of X, which least squares can use.
+    `X_remainder` is what float64 left out of the input vector, which least squares can use.
     `progress` is told each step, the number of steps if that is known, and the objective.
     """
-    if not len(X):
-        raise DataError("There are no rows to train on.")
-    if options.method == "exact" and not kernel.structure.least_squares:
-        raise ModelError("--optimizer exact needs a linear model with a squared error. Use --optimizer auto.")
-    if options.method == "exact" and min(X.shape) > WIDEST_EXACT:
-        raise SymderiveError(f"--optimizer exact takes at most {WIDEST_EXACT:,} columns. Use --optimizer auto.")
-    names = [str(column) for column in range(X.shape[1])] if names is None else names
     progress = progress or _silent
     # A trial step may overflow. It is then refused, and nothing that is not finite is returned.
     with serial_blas(), np.errstate(all="ignore"):
-        problem = Problem(kernel, X, y, sizes, options, names)
-        notes = list(redundancy_notes(problem.design, problem.spectrum, names))
+        problem = Problem(kernel, data, options)
+        if options.method == "exact" and not (problem.exact and problem.linear):
+            kind = f"at most {WIDEST_EXACT:,} columns" if problem.exact else "a linear model with a squared error"
+            raise ModelError(f"{Option('optimizer', 'exact')} needs {kind}. Use {Option('optimizer', 'auto')}.")
+        notes = list(redundancy_notes(problem.design, problem.spectrum, problem.names))
         if options.method in FIRST_ORDER:
-            result = _descend(problem, progress)
+            result = _by_epochs(problem, progress)
         else:
             result = _optimum(problem, options.l2 or 0.0, options, progress, X_remainder)
         if options.method in (*FIRST_ORDER, "lbfgs") and not kernel.structure.hidden:
             result = _checked(result, problem)
-        if result.end.infinite and options.l2 is None and options.method == "auto":
-            notes.append(f"{_no_optimum(result)} A small penalty was added: --l2 {SMALL_L2:g}.")
-            result = _optimum(problem, SMALL_L2, options, progress)
-        if result.end is not End.CONVERGED:
-            notes.append(_why_not_converged(result))
-        params = result.objective.balanced(result.params)
-    if not np.isfinite(params).all() or not np.isfinite(result.history[-1]):
-        raise DataError("The fit overflows in the data's own units. Rescale the largest or smallest columns.")
+        if _wants_penalty(result, problem):
+            penalised = _optimum(problem, SMALL_L2, options, progress)
+            if result.end.infinite or penalised.end.minimum:
+                notes.append(f"{_no_optimum(result)} A small penalty was added: {Option('l2', SMALL_L2)}.")
+                result = penalised
+        notes += filter(None, [_about_end(result)])
+        objective, params = result.objective, result.objective.balanced(result.params)
+        if not np.isfinite(params).all() or not np.isfinite(result.history[-1]):
+            raise DataError("The fit overflows in the data's own units. Rescale the largest or smallest columns.")
+        roots, remarks = None, list[str]()
+        if options.errors:
+            total = len(data) if data.weights is None else float(data.weights.sum())
+            roots, remarks = covariance_roots(result, options.errors, total)
     return Solution(
-        params=result.objective.params(params),
+        params=objective.params(params),
         objective=result.history[-1],
-        converged=result.end is End.CONVERGED,
-        l2=result.objective.l2,
-        optimizer=result.optimizer,
+        converged=result.end.minimum,
+        l2=objective.l2,
+        optimizer="lbfgs" if result.optimizer == "auto" else result.optimizer,
         history=tuple(result.history),
-        notes=tuple(notes),
-        remainder=None if result.remainder is None else result.objective.params(result.remainder),
+        notes=(*notes, *result.notes, *remarks),
+        doubts=() if result.end is End.LEVELLED else tuple(notes),
+        path=tuple((epoch, objective.params(params)) for epoch, params in result.path),
+        remainder=None if result.remainder is None else objective.params(result.remainder),
+        optimum=result.optimum,
+        roots=roots,
     )
-
-
-class _Result(NamedTuple):
-    objective: Objective
-    params: Array  # flat, in the data's units
-    history: list[float]
-    end: End
-    optimizer: str
-    remainder: Array | None = None
-    optimum: float | None = None  # where another optimiser found it
 
 
 def _silent(step: int, steps: int | None, value: float) -> None:
@@ -115,74 +117,146 @@ def _silent(step: int, steps: int | None, value: float) -> None:
 
 def _optimum(
     problem: Problem, l2: float, options: Options, progress: Progress, X_remainder: Array | None = None
-) -> _Result:
-    objective = problem.objective(l2)
-    coordinates = problem.coordinates(objective)
-    if coordinates and problem.exact:
-        params, remainder, values, converged = least_squares(coordinates, X_remainder)
-        return _Result(objective, params, values, End.CONVERGED if converged else End.STALLED, "exact", remainder)
-    history: list[float] = []
+) -> Result:
+    objective, given = problem.objective(l2), problem.given
+    tentative = not l2 and options.l2 is None and options.method == "auto"
+    run = Run(options.method, options.epochs, options.seed, lambda step, value: progress(step, None, value), tentative)
+    if problem.linear:
+        # From zero, a convex loss needs no look at the data before the fast path's own.
+        at_zero = problem.exact or (problem.traits.convex and not given)
+        start = (
+            None if at_zero else search(objective, given, starts.first(objective, given, run.seed), run.seed)[0].theta
+        )
+        result = linear.fit(problem, objective, start, run, X_remainder)
+    else:
+        result = _by_descents(objective, given, run)
+    if result.end is End.BOTTOMLESS or (
+        result.history[-1] < 0
+        and bottomless(
+            objective, result.history[0], objective(objective.from_data_units(result.params)), result.end.minimum
+        )
+    ):
+        raise UnboundedError(
+            f"The loss has no lower bound on this data: it went from {result.history[0]:.4g} to "
+            f"{result.history[-1]:.4g} and was still falling. Check its signs, and that no scale in it can shrink to 0."
+        )
+    return result
 
-    def report(value: float) -> None:
-        progress(len(history), None, value)
-        history.append(value)
 
-    run = Run(options.method, options.epochs, options.seed, problem.large, report)
-    theta, end = fit(objective, coordinates, problem.sampler, run)
-    optimizer = "lbfgs" if options.method == "auto" else options.method
-    return _Result(objective, objective.in_data_units(theta), history, end, optimizer)
+def _by_descents(objective: Objective, given: Mapping[str, Array], run: Run) -> Result:
+    """The best of the descents from the search's starts, and from others if those that were given find no minimum."""
+    descent, notes = Descent(objective, run), []
+
+    def outcomes(given: Mapping[str, Array]) -> list[Outcome]:
+        points = search(objective, given, starts.first(objective, given, run.seed), run.seed)
+        return [descent(point) for point in points]
+
+    best, others = best_of(objective, found := outcomes(given))
+    if given and not best.end.minimum and not run.steps and not objective.structure.hidden:
+        again = best_of(objective, [*found, *outcomes({})])
+        if again[0].end.minimum:
+            best, others = again
+            notes.append("The start that was given led to no minimum, so others were tried.")
+    if others and best.end.minimum:
+        notes.append(f"Different starts ended in different minima. This is the lowest; the next is {others[0]:.9g}.")
+    params = objective.in_data_units(best.point.theta)
+    optimizer = "newton" if run.optimizer == "auto" and not descent.rough else run.optimizer
+    return Result(objective, params, [*best.history[:-1], best.point.value], best.end, optimizer, notes=notes)
 
 
-def _descend(problem: Problem, progress: Progress) -> _Result:
+def _by_epochs(problem: Problem, progress: Progress) -> Result:
     options = problem.options
     objective = problem.objective(options.l2 or 0.0, textbook=True)
-    update = HeavyBall(options.momentum) if options.method == "gd" else Adam(options.momentum or 0.9)
-    epochs = options.epochs or (100 if options.batch_size else 1000)
-    point = start(objective, options.seed, textbook=not options.standardize and options.method == "gd")
-    history = [point.value]
+    update = HeavyBall(options.momentum) if options.method == "gd" else Adam(options.momentum or Adam.beta1)
+    epochs = options.epochs or (BATCH_EPOCHS if options.batch_size else EPOCHS)
+    textbook = not options.standardize and options.method == "gd"
+    point = starts.first(objective, problem.given, options.seed, textbook)
+    if not (textbook or problem.given) and problem.structure.linear:
+        # A loss that dips below its tangent, as Tukey's does, flattens far from the data, and zero may be far from it.
+        near = search(objective, {}, point, options.seed)[0]
+        point = (
+            near
+            if near.value < point.value + point.gradient @ (near.theta - point.theta) - CLOSE * abs(point.value)
+            else point
+        )
+    history, path = [point.value], [(0, objective.in_data_units(point.theta))]
     points = descend(objective, point, update, options.lr, options.batch_size, options.seed)
     for epoch, point in enumerate(islice(points, epochs), 1):
         history.append(point.value)
-        if options.lr:
-            refuse_divergence(history, options.lr, finished=epoch == epochs)
+        if options.lr and diverged(history, finished=epoch == epochs):
+            raise DivergenceError(_about_divergence(objective, history, options.lr), history)
         progress(epoch, epochs, point.value)
+        if epoch % -(-epochs // SNAPSHOTS) == 0:
+            path.append((epoch, objective.in_data_units(point.theta)))
         if not options.epochs and history[-1] == history[-2]:
             break
-    # With a hidden layer there are many optima, so only the gradient can show that this is one.
-    level = problem.structure.hidden and point.gradient @ point.gradient <= 1e-12 * abs(point.value)
-    end = End.CONVERGED if level else End.OUT_OF_STEPS
-    return _Result(objective, objective.in_data_units(point.theta), history, end, options.method)
+    # With a hidden layer there are many optima, so only the second-order test can show that this is one.
+    end = End.OUT_OF_STEPS
+    if problem.structure.hidden:
+        verdict = Descent(objective, Run("auto", None, options.seed, lambda step, value: None)).verdict(
+            objective, point
+        )
+        end = End.CONVERGED if verdict is End.CONVERGED else end
+    return Result(objective, objective.in_data_units(point.theta), history, end, options.method, path=path)
 
 
-def _checked(result: _Result, problem: Problem) -> _Result:
+def _checked(result: Result, problem: Problem) -> Result:
     """Judge an optimiser that sees no Hessian by the optimum that `auto` finds."""
-    options = Options(epochs=100 if problem.large else None, seed=problem.options.seed)
+    options = Options(epochs=CHECKING_STEPS if problem.large else None, seed=problem.options.seed)
     best = _optimum(problem, result.objective.l2, options, _silent)
-    if best.end is not End.CONVERGED:
-        return result._replace(end=best.end) if best.end.infinite else result
-    optimum = best.history[-1]
-    share = PROMISE if problem.structure.kinked else CLOSE
-    if abs(result.history[-1] - optimum) <= share * max(abs(optimum), CLOSE * abs(result.history[0])):
-        return result._replace(end=End.CONVERGED)
-    return result._replace(end=End.OUT_OF_STEPS, optimum=optimum)
+    if not best.end.minimum:
+        return replace(result, end=best.end) if best.end.infinite else result
+    optimum, share = best.history[-1], PROMISE if problem.structure.kinked else CLOSE
+    close = abs(result.history[-1] - optimum) <= share * max(abs(optimum), CLOSE * abs(result.history[0]))
+    return replace(result, end=best.end if close else End.OUT_OF_STEPS, optimum=optimum)
 
 
-def _no_optimum(result: _Result) -> str:
-    if result.end is End.UNBOUNDED:
-        aside = " This loss can do that with or without separation." if result.objective.classifies else ""
-        return f"The loss keeps falling as the parameters grow, so it has no finite optimum.{aside}"
-    if result.objective.kernel.structure.hidden:
+def _wants_penalty(result: Result, problem: Problem) -> bool:
+    """A penalty has no units only where the targets have none, so a plateau gets one only for classes and counts."""
+    if problem.options.l2 is not None or problem.options.method != "auto" or not problem.structure.weights:
+        return False
+    counts = any(target.domain and target.domain.name == "Count" for target in problem.kernel.model.targets)
+    return result.end.infinite or (result.end is End.PLATEAU and (problem.traits.discrete or counts))
+
+
+def _no_optimum(result: Result) -> str:
+    if result.end is End.SEPARABLE:
+        return "The classes are separable, fully or in part, so the loss has no finite optimum."
+    if result.objective.structure.hidden:
         return "The weights keep growing as the loss falls, as they do when hidden units make the classes separable."
-    return "The classes are separable, fully or in part, so the loss has no finite optimum."
+    aside = " Separable classes do that, and some losses do it on any data." if result.objective.traits.discrete else ""
+    return f"The loss keeps falling as the parameters grow, so it has no finite optimum.{aside}"
 
 
-def _why_not_converged(result: _Result) -> str:
+ENDS = {
+    End.CONVERGED: "",
+    End.ON_BOUNDARY: "The optimum lies on the boundary of the region where the model is defined.",
+    End.STALLED: "Not converged: no step lowers the objective further, but this could not be shown to be its optimum.",
+    End.SADDLE: "Not converged: the descent ended at a saddle, and found no way down from it.",
+    End.PLATEAU: "Not converged: the descent ended on a plateau, where a parameter runs off or has ceased to matter.",
+}
+
+
+def _about_end(result: Result) -> str:
+    if result.end in ENDS:
+        return ENDS[result.end]
     if result.end.infinite:
-        advice = "The penalty does not reach the biases." if result.objective.l2 else "Give --l2 above 0."
+        advice = "The penalty does not reach the biases." if result.objective.l2 else f"Give {Option('l2')} above 0."
         return f"Not converged. {_no_optimum(result)} {advice}"
-    if result.end is End.STALLED:
-        return "Not converged: no step lowers the objective further, but this could not be shown to be its optimum."
-    steps = f"Not converged after {len(result.history) - 1:,} steps"
+    steps = f"after {len(result.history) - 1:,} steps"
+    if result.end is End.LEVELLED:
+        return f"Stopped {steps}, when the objective had levelled off. A model this large is not tested for a minimum."
     if result.optimum is not None:
-        return f"{steps}: the objective is {result.history[-1]:.9g}, and --optimizer auto reaches {result.optimum:.9g}."
-    return f"{steps}. Give more --epochs, or a larger --l2."
+        reached = f"{Option('optimizer', 'auto')} reaches {result.optimum:.9g}"
+        return f"Not converged {steps}: the objective is {result.history[-1]:.9g}, and {reached}."
+    return f"Not converged {steps}. Give more {Option('epochs')}, or a larger {Option('l2')}."
+
+
+def _about_divergence(objective: Objective, history: list[float], lr: float) -> str:
+    what = f"the objective went from {history[0]:.4g} to {history[-1]:.4g}"
+    if objective.walled and np.isnan(history[-1]):
+        what = "a step left the region where the model is defined"
+    return (
+        f"Training diverged at learning rate {lr:g}: {what} by epoch {len(history) - 1}. "
+        f"Give a smaller {Option('lr')}, or leave it out to have a safe step chosen."
+    )

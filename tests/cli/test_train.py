@@ -208,3 +208,26 @@ def test_a_plain_run_imports_nothing_slow():
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("split", ["none", "70/15/15"])
+def test_among_several_rates_one_that_diverges_is_no_error(split):
+    result = trained("linear", TABLE, f"--lr 0.001,0.3,10 --epochs 30 --split {split}")
+    verdicts = {candidate["settings"]["lr"]: candidate["verdict"] for candidate in result["candidates"]}
+    assert verdicts == {"0.001": None, "0.3": "best", "10": "diverges"}
+    assert "diverges" in run("train", "linear", "--lr", "0.1,10").stdout
+    assert run("train", "linear", "--lr", "10,20").exit_code == 1
+
+
+def test_several_sizes_are_compared():
+    table = as_csv(a=A, b=B, y=(A * B > 0) * 1)
+    result = trained("mlp", table, "--set H=1,6 --l2 0.001")
+    assert [(one["settings"], one["verdict"]) for one in result["candidates"]] == [
+        ({"H": "1"}, "underfits"),
+        ({"H": "6"}, "best"),
+    ]
+
+
+def test_constants_that_change_the_loss_are_compared_by_their_predictions():
+    report = run("train", "huber", "--set", "delta=0.01,1,100").stdout
+    assert "compared by validation rmse" in report

@@ -7,10 +7,10 @@ import numpy as np
 
 from symderive.codegen.blocks import map_blocks, sum_blocks
 from symderive.errors import DataError
-from symderive.training.optimisers import Array
+from symderive.training.optimisers import EPSILON, TINIEST, TINY, Array
 
-EPSILON = float(np.finfo(float).eps)
-TINIEST = 1e-300
+# E[x²] − E[x]² has lost too many digits where it is below this share of E[x²].
+CANCELLED = 1e-4
 # A block's product is a whole matrix, which pays only if the block has many rows.
 LONGEST_ROW = 2048
 
@@ -23,32 +23,35 @@ class Columns:
     leverage: Array | None  # of each row: its share of each column's squares within its block, summed
 
 
-def survey(X: Array, names: Sequence[str], *, products: bool, leverage: bool) -> Columns:
-    """Measure the columns in one pass, and again with care where E[x²] − E[x]² loses digits."""
+def survey(X: Array, names: Sequence[str], weights: Array | None, *, products: bool, leverage: bool) -> Columns:
+    """Measure the columns in one pass, and again with care where E[x²] − E[x]² loses digits. Weights have mean 1."""
     N, D = X.shape
     shares = np.empty(N, np.float32) if leverage else None
 
     def moments(block: slice) -> Array:
-        rows, ones = np.asarray(X[block], float), np.ones((1, block.stop - block.start))
-        if products and shares is None:
-            return np.concatenate([np.dot(ones, rows), rows.T @ rows])
-        squares = np.square(rows)
-        energy = np.dot(ones, squares)
-        if shares is not None:
-            shares[block] = squares @ np.where(energy[0] > 1e-200, 1 / energy[0], 0)
-        return np.concatenate([np.dot(ones, rows), rows.T @ rows if products else energy])
+        rows = np.asarray(X[block], float)
+        ones = np.ones((1, len(rows))) if weights is None else weights[None, block]
+        parts = [np.dot(ones, rows)]
+        if products:
+            parts.append((rows.T if weights is None else rows.T * ones) @ rows)
+        if shares is not None or not products:
+            squares = np.square(rows)
+            parts.append(np.dot(ones, squares))
+            if shares is not None:
+                shares[block] = squares @ np.where(parts[-1][0] > TINY, 1 / parts[-1][0], 0)
+        return np.concatenate(parts[:2])
 
     sums = sum_blocks(moments, N, min(16 * D, LONGEST_ROW) if products else 16 * D) / N
     mean, square = sums[0], sums[1:].diagonal() if products else sums[1]
     variance = square - mean**2
     spread = np.sqrt(variance)
-    (doubtful,) = np.nonzero(~((variance > 1e-4 * square) & (square > 1e-200) & (square < 1e200)))
+    (doubtful,) = np.nonzero(~((variance > CANCELLED * square) & (square > TINY) & (square < 1 / TINY)))
     if doubtful.size:
-        mean[doubtful], spread[doubtful] = _rescaled_moments(X, doubtful, names)
+        mean[doubtful], spread[doubtful] = _rescaled_moments(X, doubtful, names, weights)
     return Columns(mean, spread, sums[1:] if products else None, shares)
 
 
-def _rescaled_moments(X: Array, which: Array, names: Sequence[str]) -> tuple[Array, Array]:
+def _rescaled_moments(X: Array, which: Array, names: Sequence[str], weights: Array | None) -> tuple[Array, Array]:
     """Mean and spread of some columns, from their values moved into [−1, 1]."""
 
     def read(block: slice) -> Array:
@@ -66,7 +69,8 @@ def _rescaled_moments(X: Array, which: Array, names: Sequence[str]) -> tuple[Arr
 
     def moments(block: slice) -> Array:
         values = (read(block) - middle[:, None]) / np.where(reach > 0, reach, 1)[:, None]
-        return np.array([values.sum(axis=1), (values * values).sum(axis=1)])
+        weighted = values if weights is None else values * weights[block]
+        return np.array([weighted.sum(axis=1), (weighted * values).sum(axis=1)])
 
     bounds = np.array(list(map_blocks(extremes, len(X), 16 * len(which))))
     low, high = bounds[:, 0].min(axis=0), bounds[:, 1].max(axis=0)

@@ -1,17 +1,21 @@
 """Gradient descent and Adam: each is a pure update with explicit state, run for some epochs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 import numpy as np
 
-from symderive.errors import DivergenceError
-from symderive.training.optimisers import Array
+from symderive.training.optimisers import TINIEST, Array
 from symderive.training.optimisers.objective import Objective, Point
 
 State: TypeAlias = tuple[int, Array | float, Array | float]  # steps taken, and two running means
 AT_REST: State = (0, 0.0, 0.0)
+
+# With no rate given: the first for whole passes and for mini-batches, and what a good epoch multiplies it by.
+FIRST_RATE, FIRST_BATCH_RATE, GROWTH = 1.0, 0.1, 1.1
+# An objective has exploded at this many times its start. A run of more epochs than the second number is long.
+EXPLODED, LONG_RUN = 1e9, 20
 
 
 class Update(Protocol):
@@ -37,12 +41,13 @@ class Adam:
 
     beta1: float = 0.9
     beta2: float = 0.999
+    epsilon: float = 1e-8
 
     def __call__(self, gradient: Array, state: State) -> tuple[Array, State]:
         t = state[0] + 1
         mean = self.beta1 * state[1] + (1 - self.beta1) * gradient
         square = self.beta2 * state[2] + (1 - self.beta2) * gradient**2
-        return mean / (1 - self.beta1**t) / (np.sqrt(square / (1 - self.beta2**t)) + 1e-8), (t, mean, square)
+        return mean / (1 - self.beta1**t) / (np.sqrt(square / (1 - self.beta2**t)) + self.epsilon), (t, mean, square)
 
 
 def descend(
@@ -53,7 +58,7 @@ def descend(
     Without `lr`, an epoch that raises the objective is taken again from rest at half the rate, and one that
     lowers it earns a tenth more. That needs no bound on the curvature, which Poisson's loss does not have.
     """
-    N = len(objective.y)
+    N = len(objective.data)
     shuffle = np.random.default_rng(seed).permutation if batch_size and batch_size < N else None
 
     def epoch(point: Point, state: State, rate: float) -> tuple[Point, State]:
@@ -66,26 +71,22 @@ def descend(
             theta = theta - rate * direction
         return objective(theta), state
 
-    state, rate = AT_REST, lr or (0.1 if shuffle else 1.0)
+    state, rate = AT_REST, lr or (FIRST_BATCH_RATE if shuffle else FIRST_RATE)
     while True:
         following, state = epoch(point, state, rate)
         if lr is None:
-            rate *= 1.1
+            rate *= GROWTH
             while not (following.finite and following.value <= point.value):
                 rate /= 2
-                if rate < 1e-300 or np.array_equal(following.theta, point.theta):
+                if rate < TINIEST or np.array_equal(following.theta, point.theta):
                     return
                 following, state = epoch(point, AT_REST, rate)
         point = following
         yield point
 
 
-def refuse_divergence(history: list[float], lr: float, finished: bool) -> None:
-    """Raise if the objective has exploded, or has spent the second half of a long run far above its start."""
+def diverged(history: Sequence[float], finished: bool) -> bool:
+    """Whether the objective has exploded, or has spent the second half of a long run far above its start."""
     first, last = history[0], history[-1]
-    exploded = not last - first < 1e9 * (1 + abs(first))
-    if exploded or (finished and len(history) > 20 and min(history[len(history) // 2 :]) - first > abs(first)):
-        raise DivergenceError(
-            f"Training diverged at learning rate {lr:g}: the objective went from {first:.4g} to {last:.4g} "
-            f"by epoch {len(history) - 1}. Give a smaller --lr, or leave it out to have a safe step chosen."
-        )
+    exploded = not last - first < EXPLODED * (1 + abs(first))
+    return exploded or (finished and len(history) > LONG_RUN and min(history[len(history) // 2 :]) - first > abs(first))

@@ -6,39 +6,45 @@ from functools import cached_property
 import numpy as np
 
 from symderive.calculus.structure import Structure
-from symderive.training.optimisers import Array, Rows
-from symderive.training.optimisers.columns import TINIEST, Columns
+from symderive.training.optimisers import TINIEST, Array, Rows
+from symderive.training.optimisers.columns import Columns
 
 # A table of at most this many cells is about one block, so what is computed from it may be kept.
 SMALL = 1 << 19
+# Units can move into the parameters if no column lies this many spreads from 0, or has a gain of this many digits.
+FARTHEST, MOST_DIGITS = 1e3, 100
 
 
 @dataclass(frozen=True)
 class Design:
     """The features (x − centre) · gain. A column that can carry no information has gain 0."""
 
+    name: str | None  # of the input vector, if the model has one
     X: Array
     centre: Array
     gain: Array
     centred: bool
 
     @classmethod
-    def raw(cls, X: Array) -> "Design":
-        return cls(X, np.zeros(X.shape[1]), np.ones(X.shape[1]), centred=False)
+    def raw(cls, name: str | None, X: Array) -> "Design":
+        return cls(name, X, np.zeros(X.shape[1]), np.ones(X.shape[1]), centred=False)
 
     @classmethod
-    def standard(cls, X: Array, columns: Columns, structure: Structure) -> "Design":
+    def standard(cls, name: str | None, X: Array, columns: Columns, structure: Structure) -> "Design":
         """Scale only where x enters through weights alone, and centre only where biases absorb the shift."""
         layers = structure.input_layers
         if not layers:
-            return cls.raw(X)
+            return cls.raw(name, X)
         centred = all(layer.bias is not None for layer in layers)
         scale = columns.spread if centred else np.hypot(columns.spread, columns.mean)
-        return cls(X, columns.mean * centred, np.where(scale > TINIEST / 1e6, 1 / scale, 0), centred)
+        return cls(name, X, columns.mean * centred, np.where(scale > TINIEST / 2**20, 1 / scale, 0), centred)
 
     def for_raw_penalty(self, l2: float) -> "Design":
         """Units in which the data and a penalty on the raw weights together curve each weight alike."""
         return replace(self, gain=1 / np.hypot(1 / self.gain, np.sqrt(l2)))
+
+    def on(self, rows: Rows) -> "Design":
+        return replace(self, X=self.X[rows])
 
     @property
     def small(self) -> bool:
@@ -48,7 +54,7 @@ class Design:
     def foldable(self) -> bool:
         """Whether moving the units into the parameters, and leaving X as it is, costs few digits."""
         gain = self.gain[self.gain > 0]
-        return bool((abs(self.centre * self.gain) < 1e3).all() and (abs(np.log10(gain)) < 100).all())
+        return bool((abs(self.centre * self.gain) < FARTHEST).all() and (abs(np.log10(gain)) < MOST_DIGITS).all())
 
     def rows(self, rows: Rows) -> Array:
         if self.small:

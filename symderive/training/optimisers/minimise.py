@@ -4,18 +4,37 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf, log
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
-from symderive.training.optimisers import Array
+from symderive.errors import Option, SymderiveError
+from symderive.training.optimisers import TINIEST, Array
 from symderive.training.optimisers.objective import Function, Point
-from symderive.training.optimisers.separation import Separation
 
 Inverse: TypeAlias = Callable[[Array], Array]
 
 # When rounding stops all progress, a predicted gap below this share of the objective still counts as converged.
 NEAR = 1e-9
+# A small problem is solved to the last digit. A large one stops when the second share of the objective is left.
+TOLERANCE, LOOSE_TOLERANCE = 1e-17, 1e-9
+# A change of the objective below this share of it may be rounding, and so may a step below this share of θ.
+ROUNDING = 1e-11
+# The most parameters for which a whole Hessian is ever formed.
+MOST_FOR_HESSIAN = 4000
+# A gap above this share of the objective is far from the optimum, where the curvature changes with every step.
+FAR_GAP = 1e-2
+# A curvature that costs fewer evaluations than this is then renewed at every step. A descent may spend the second
+# number on its first one.
+CHEAP, CREDIT = 2.5, 3.0
+# The steps that may gain nothing before a descent has stalled, and those over which it may level off.
+IDLE_STEPS, LEVEL_STEPS = 4, 10
+# The most that a Newton step is lengthened along an exponential tail.
+LONGEST_STRIDE = 1.5
+# No loss that has a floor falls this many times its first value.
+ABYSS = 1e100
+# The Wolfe conditions, at Nocedal and Wright's values, and the trials of one line search.
+DECREASE, FLATTENING, TRIALS = 1e-4, 0.9, 60
 
 
 class Curvature(NamedTuple):
@@ -25,30 +44,90 @@ class Curvature(NamedTuple):
     invert: Callable[[Point], Inverse]
 
 
+def uniform(start: Point, most: float = inf) -> Curvature:
+    """The curvature of a parabola that would halve the objective, in every direction alike."""
+    bend = level(start, most) or 1
+    return Curvature(inf, lambda point: lambda vector: vector / bend)
+
+
+def level(point: Point, most: float) -> float:
+    return min(float(point.gradient @ point.gradient) / abs(point.value), most) if point.value else 1
+
+
 class End(Enum):
     CONVERGED = auto()
-    UNBOUNDED = auto()
-    SEPARABLE = auto()  # unbounded, because of the classes
+    ON_BOUNDARY = auto()  # converged, at the edge of the region where the model is defined
+    LEVELLED = auto()  # the gains died away, in a model too large for the second-order test
+    RECEDING = auto()  # the objective falls towards a floor as the parameters grow
+    SEPARABLE = auto()  # receding, because of the classes
+    PLATEAU = auto()
+    SADDLE = auto()
+    BOTTOMLESS = auto()
     STALLED = auto()
     OUT_OF_STEPS = auto()
 
     @property
+    def minimum(self) -> bool:
+        return self in (End.CONVERGED, End.ON_BOUNDARY)
+
+    @property
     def infinite(self) -> bool:
-        return self in (End.UNBOUNDED, End.SEPARABLE)
+        return self in (End.RECEDING, End.SEPARABLE, End.BOTTOMLESS)
 
 
 class Outcome(NamedTuple):
     point: Point
     end: End
+    history: Sequence[float] = ()  # the objective at the start and after each step
+
+
+@dataclass(frozen=True)
+class Run:
+    optimizer: str  # "auto", "newton" or "lbfgs"
+    steps: int | None
+    seed: int
+    report: Callable[[int, float], None]  # a step, and the objective after it
+    tentative: bool = False  # a penalty will be added if the classes prove separable
+
+    def refuse_newton(self, size: int) -> None:
+        if self.optimizer == "newton" and size > MOST_FOR_HESSIAN:
+            raise SymderiveError(
+                f"Newton's method takes at most {MOST_FOR_HESSIAN:,} parameters, and this fit has {size:,}. "
+                f"Use {Option('optimizer', 'auto')}."
+            )
+
+    def recorder(self, history: list[float]) -> Callable[[float], None]:
+        def record(value: float) -> None:
+            self.report(len(history), value)
+            history.append(value)
+
+        return record
 
 
 @dataclass(frozen=True)
 class Goal:
-    """Stop when the predicted gap to the optimum is at most `relative`·|objective| + `absolute`."""
+    """Stop when the predicted gap to the optimum is at most `relative`·|objective| + `absolute`.
+
+    Stop too when the last steps gained less than `level` of the objective, or `level_of_fall` of all that was
+    gained; and when an entry of θ runs beyond `bound`, or the objective below `floor`.
+    """
 
     relative: float
     steps: int
     absolute: float = 0.0
+    level: float = 0.0
+    level_of_fall: float = 0.0
+    bound: float = inf
+    floor: float = -inf
+
+
+class Watch(Protocol):
+    """Looks out for an optimum at infinity."""
+
+    settled: bool  # the gap is small and so is the step
+    drifting: bool  # the gap is small and the step is not
+
+    def receding(self, point: Point, step: Array, gap: float) -> bool: ...
 
 
 class Memory:
@@ -83,7 +162,7 @@ def minimise(
     point: Point,
     curvatures: Sequence[Curvature],
     goal: Goal,
-    watch: Separation | None = None,
+    watch: Watch | None = None,
     report: Callable[[float], None] = lambda value: None,
     length: int = 12,
 ) -> Outcome:
@@ -91,7 +170,7 @@ def minimise(
 
     The one in use is the most exact that costs no more than the work so far, so easy problems never pay for it.
     """
-    spent, idle, stride = 3.0, 0, 1.0
+    spent, idle, stride, past = CREDIT, 0, 1.0, [point.value]
     memory: Memory | None = None
     gaps: list[float] = []  # since the curvature was last renewed
     values: list[float] = []  # since the memory was last emptied
@@ -110,25 +189,37 @@ def minimise(
         step, gap = memory.step(point.gradient)
         gaps.append(gap)
         values.append(point.value)
-        if watch and watch.unbounded(point, step, gap):
-            return Outcome(point, End.UNBOUNDED)
+        if point.value < -ABYSS * (1 + abs(past[0])):
+            return Outcome(point, End.BOTTOMLESS)
+        runaway = point.value < goal.floor or (goal.bound < inf and abs(point.theta).max() > goal.bound)
+        if runaway or (watch and watch.receding(point, step, gap)):
+            return Outcome(point, End.RECEDING)
+        if goal.level and len(past) > LEVEL_STEPS:
+            fall = past[0] - point.value
+            if past[-1 - LEVEL_STEPS] - point.value <= max(
+                goal.level * min(abs(point.value), fall), goal.level_of_fall * fall
+            ):
+                return Outcome(point, End.LEVELLED)
         settled = not watch or watch.settled
         # A descent that has needed many steps underrates its gap, so its last eighth must have gained as little.
         lately = values[-1 - len(values) // 8] - point.value
-        if gap <= target and lately <= target + 1e-12 * abs(point.value) and settled:
+        if gap <= target and lately <= target + ROUNDING * abs(point.value) and settled:
             return Outcome(point, End.CONVERGED)
         following = line_search(function, point, step * stride if len(gaps) == 1 else step)
         idle = 0 if following and following.value < point.value else idle + 1
-        if idle > 4 or (not following and len(gaps) == 1):
-            near = min(gaps) <= NEAR * abs(point.value) or np.linalg.norm(step) <= 1e-12 * np.linalg.norm(point.theta)
+        if idle > IDLE_STEPS or (not following and len(gaps) == 1):
+            near = min(gaps) <= NEAR * abs(point.value) or np.linalg.norm(step) <= ROUNDING * np.linalg.norm(
+                point.theta
+            )
             return Outcome(point, End.CONVERGED if near and settled else End.STALLED)
         if following:
             taken, change = following.theta - point.theta, following.gradient - point.gradient
             memory.learn(taken, change)
             # Newton's steps fall short along an exponential tail, each by about as much as the last.
             ideal = -(point.gradient @ taken) / (change @ step)
-            stride = min(max(ideal, 1), 1.5) if gap > 1e-2 * abs(point.value) and ideal > 0 else 1
+            stride = min(max(ideal, 1), LONGEST_STRIDE) if gap > FAR_GAP * abs(point.value) and ideal > 0 else 1
             point = following
+            past.append(point.value)
             report(point.value)
         else:
             memory = None
@@ -138,8 +229,7 @@ def minimise(
 
 def _renewal_pays(cost: float, gaps: list[float], target: float, size: float) -> bool:
     """Whether the steps that remain, at the recent rate, cost more than a new curvature and a few steps."""
-    # Far from the optimum, the curvature changes with every step.
-    if not cost or (cost < 2.5 and gaps[-1] > 1e-2 * size):
+    if not cost or (cost < CHEAP and gaps[-1] > FAR_GAP * size):
         return True
     if len(gaps) < max(2, cost / 3):
         return False
@@ -147,7 +237,7 @@ def _renewal_pays(cost: float, gaps: list[float], target: float, size: float) ->
     if not 0 < recent[-1] < recent[0] < inf:
         return True
     rate = log(recent[0] / recent[-1]) / (len(recent) - 1)
-    return log(recent[-1] / max(target, 1e-300)) / rate > cost + 2
+    return log(recent[-1] / max(target, TINIEST)) / rate > cost + 2
 
 
 def line_search(function: Function, point: Point, step: Array) -> Point | None:
@@ -157,14 +247,14 @@ def line_search(function: Function, point: Point, step: Array) -> Point | None:
         return None
     # Where there is next to no curvature, the step promises many times the whole objective.
     low, high, t, lower = 0.0, inf, min(1.0, 10 * abs(point.value) / -slope) or 1.0, None
-    for _ in range(60):
+    for _ in range(TRIALS):
         trial = function(point.theta + t * step)
         rise, new_slope = trial.value - point.value, float(trial.gradient @ step)
         # Close to the optimum a decrease is lost in rounding, and only the slope can show it (Hager and Zhang).
-        flat = rise <= 1e-11 * abs(point.value) and abs(new_slope) <= -0.9 * slope
-        if not (np.isfinite(rise + new_slope) and (rise <= 1e-4 * t * slope or flat)):
+        flat = rise <= ROUNDING * abs(point.value) and abs(new_slope) <= -FLATTENING * slope
+        if not (np.isfinite(rise + new_slope) and (rise <= DECREASE * t * slope or flat)):
             high = t
-        elif new_slope < 0.9 * slope:
+        elif new_slope < FLATTENING * slope:
             low, lower = t, trial
         else:
             return trial
@@ -175,6 +265,6 @@ def line_search(function: Function, point: Point, step: Array) -> Point | None:
         else:
             # The lowest point of the parabola through both ends.
             t *= min(0.5, max(0.1, -t * slope / (2 * (rise - t * slope)))) if rise > t * slope else 0.1
-        if (high - low) * -slope <= 1e-17 * abs(point.value):
+        if (high - low) * -slope <= TOLERANCE * abs(point.value):
             break
     return lower

@@ -1,16 +1,20 @@
-"""The training objective as a function of one flat vector θ, in standard units."""
+"""The training objective as a function of one flat vector θ, whose entries have no units."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from functools import cached_property
 from math import prod
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from symderive.algebra.quantities import Quantity
-from symderive.codegen.blocks import sum_blocks
+from symderive.codegen.blocks import map_blocks, sum_blocks
 from symderive.codegen.kernel import Kernel
+from symderive.training.data import Data
 from symderive.training.optimisers import Array, Rows
 from symderive.training.optimisers.design import Design
+from symderive.training.optimisers.traits import traits_of
 
 
 class Point(NamedTuple):
@@ -20,77 +24,135 @@ class Point(NamedTuple):
 
     @property
     def finite(self) -> bool:
-        return bool(np.isfinite(self.value + self.gradient @ self.gradient))
+        return bool(np.isfinite(self.value + self.gradient.sum()))
 
 
 Function: TypeAlias = Callable[[Array], Point]
 
 
 class Objective:
-    """Mean loss + (l2/2)·‖weights‖², from the derived kernel.
+    """Mean loss + (l2/2)·‖weights‖², from the derived kernel. It is NaN wherever the written loss has no value.
 
-    The penalty is on the weights that X would have in these `units`, one for each column.
+    The data's weights have mean 1. The penalty is on the weights that the input vector would have with its
+    columns divided by `spread`. A parameter is θ times its entry in `units`, for the features of the design.
     """
 
     def __init__(
-        self, kernel: Kernel, design: Design, y: Array, sizes: Mapping[str, int], l2: float, units: Array
+        self, kernel: Kernel, data: Data, design: Design, l2: float, spread: Array, units: Mapping[str, float]
     ) -> None:
-        self.kernel, self.design, self.y, self.l2 = kernel, design, y, l2
-        self.sizes = {**kernel.model.sizes, **sizes}
+        self.kernel, self.data, self.design, self.l2 = kernel, data, design, l2
+        self.model, self.structure, self.traits = kernel.model, kernel.structure, traits_of(kernel)
         self.places: dict[str, Array] = {}  # where in θ each entry of each parameter is
         self.size = 0
-        for param in kernel.model.params:
-            shape = self.shape(param)
-            self.places[param.name] = self.size + np.arange(prod(shape)).reshape(shape)
-            self.size += prod(shape)
+        for param in self.model.params:
+            self.places[param.name] = self.size + _numbered(param, tuple(data.sizes[size] for size in param.shape))
+            self.size = int(self.places[param.name].max(initial=self.size - 1)) + 1
+        self.unit, self.penalty = np.ones(self.size), float(l2) * self.mask(self.structure.weights)
+        for name, unit in units.items():
+            self.unit[self.places[name]] = unit
         # For each input layer, the places of its weights (units × D) and of its bias (units).
         self.layers: list[tuple[Array, Array | None]] = []
-        self.penalty = np.zeros(self.size)
-        self.gain = np.ones(self.size)
-        for name in kernel.structure.weights:
-            self.penalty[self.places[name]] = l2
-        for layer in kernel.structure.input_layers:
+        self.gain = self.unit.copy()
+        for layer in self.structure.input_layers:
             weights = self.places[layer.weight.name]
             weights = weights.T if weights.ndim == 2 and layer.axis == 0 else np.atleast_2d(weights)
             self.layers.append((weights, self.places[layer.bias.name].ravel() if layer.bias else None))
-            self.gain[weights] = design.gain
-            self.penalty[weights] = (np.sqrt(l2) * design.gain * units) ** 2
-        self._input, self._target = kernel.model.inputs[0].name, kernel.model.targets[0].name
-        widest = max([prod(y.shape[1:]), *(len(weights) for weights, _ in self.layers)])
-        self._row_bytes = 8 * (design.X.shape[1] + 4 * widest)
+            self.gain[weights] *= design.gain
+            self.penalty[weights] = (np.sqrt(l2) * design.gain * spread) ** 2
+        self.penalty = self.penalty * self.unit * self.unit
+        self.walled = self.traits.barrier is not None
+        # The kernel gets either the features of the design, or the data as it is, with the units in the parameters.
+        bounded = any(param.domain for layer in self.structure.input_layers for param in layer.params)
+        self._raw = bounded or not self.layers or (not design.small and design.foldable)
+        self.row_bytes = 8 * (design.X.shape[1] + _ARRAYS_AT_ONCE * widest_line(kernel, data))
 
-    @property
-    def classifies(self) -> bool:
-        domain = self.kernel.model.targets[0].domain
-        return bool(domain and (domain.values or domain.sums_to_one))
+    def variant(self, kernel: Kernel | None, rows: Rows | None = None) -> Self:
+        """The plain mean of another loss of the same θ, on all the rows or some."""
+        assert kernel is not None
+        other = copy(self)
+        other.kernel, other.penalty, other.walled = kernel, 0 * self.penalty, False
+        other.data = Data((self.data if rows is None else self.data.take(rows)).arrays, self.data.sizes)
+        other.design = self.design if rows is None else self.design.on(rows)
+        return other
 
-    def shape(self, quantity: Quantity) -> tuple[int, ...]:
-        return tuple(self.sizes[size] for size in quantity.shape)
+    @cached_property
+    def barrier(self) -> Self:
+        return self.variant(self.traits.barrier)
 
-    def __call__(self, theta: Array, batch: Rows | None = None) -> Point:
+    def mask(self, names: Iterable[str]) -> Array:
+        """The entries of θ that belong to these parameters."""
+        mask = np.zeros(self.size, bool)
+        for name in names:
+            mask[self.places[name]] = True
+        return mask
+
+    def arrays(self, rows: Rows, raw: bool) -> dict[str, Array]:
+        """The data of some rows, by the model's names."""
+        arrays = {name: array[rows] for name, array in self.data.arrays.items() if name != self.design.name}
+        if self.design.name:
+            arrays[self.design.name] = np.asarray(self.design.X[rows], float) if raw else self.design.rows(rows)
+        return arrays
+
+    def weights(self, rows: Rows) -> Array | None:
+        return None if self.data.weights is None else self.data.weights[rows]
+
+    def __call__(self, theta: Array, batch: Array | None = None) -> Point:
         """The objective on all rows, or on one batch of them."""
-        fold = not self.design.small and self.design.foldable
-        params = self.params(self.in_data_units(theta) if fold else theta)
+        params, N = self._for_kernel(theta), len(self.data if batch is None else batch)
 
         def part(rows: Rows) -> Array:
-            x = np.asarray(self.design.X[rows], float) if fold else self.design.rows(rows)
-            try:
-                loss, grads = self.kernel.block(**params, **{self._input: x, self._target: self.y[rows]})
-            except np.linalg.LinAlgError:  # a matrix with no inverse is one more place where the loss has no value
-                return np.full(self.size + 1, np.nan)
-            both = np.empty(self.size + 1)
-            both[-1] = loss
-            for name, places in self.places.items():
-                both[places] = grads[name]
-            return both * (len(x) / len(self.y)) if batch is None else both
+            loss, gradients = self.kernel.total(self.weights(rows), **params, **self.arrays(rows, self._raw))
+            return np.append(self._flat(gradients), loss)
 
-        both = sum_blocks(part, len(self.y), self._row_bytes) if batch is None else part(batch)
-        gradient = self._in_standard_units(both[:-1]) if fold else both[:-1]
+        try:
+            if self.walled and not self._inside(theta, batch):
+                return Point(theta, np.nan, theta * np.nan)
+            both = (sum_blocks(part, N, self.row_bytes) if batch is None else part(batch)) / N
+        except np.linalg.LinAlgError:  # a matrix with no inverse is one more place where the loss has no value
+            return Point(theta, np.nan, theta * np.nan)
         pull = self.penalty * theta
-        return Point(theta, float(both[-1] + pull @ theta / 2), gradient + pull)
+        return Point(theta, float(both[-1] + pull @ theta / 2), self._pulled_back(both[:-1]) + pull)
 
-    def params(self, theta: Array) -> dict[str, Array]:
-        return {name: np.asarray(theta[places]) for name, places in self.places.items()}
+    def _inside(self, theta: Array, batch: Array | None) -> bool:
+        for param in self.model.params:
+            # A determinant cannot see two eigenvalues turn negative together.
+            if param.domain and param.domain.positive_definite:
+                np.linalg.cholesky(theta[self.places[param.name]])
+        return bool(np.isfinite(self.barrier(theta, batch).value))
+
+    def examples(self, theta: Array) -> Iterable[tuple[Array, Array]]:
+        """For each block of rows, each row's loss and its gradient, with no weight and no penalty."""
+        params = self._for_kernel(theta)
+
+        def part(rows: slice) -> tuple[Array, Array]:
+            losses, gradients = self.kernel.each(**params, **self.arrays(rows, self._raw))
+            return losses, self._pulled_back(self._flat(gradients, len(losses)))
+
+        return map_blocks(part, len(self.data), self.row_bytes + 16 * self.size)
+
+    def hessian(self, theta: Array) -> Array:
+        """The derived Hessian, from its product with each axis of θ."""
+        params, axes = self._for_kernel(theta), [self._for_kernel(axis) for axis in np.eye(self.size)]
+
+        def part(rows: slice) -> Array:
+            weights, values = self.weights(rows), params | self.arrays(rows, self._raw)
+            return np.array([self._flat(self.kernel.hessian_times(axis, weights, **values)) for axis in axes])
+
+        H = self._pulled_back(sum_blocks(part, len(self.data), 2 * self.row_bytes)) / len(self.data)
+        return (H + H.T) / 2 + np.diag(self.penalty)
+
+    def params(self, flat: Array) -> dict[str, Array]:
+        return {name: np.asarray(flat[places]) for name, places in self.places.items()}
+
+    def _for_kernel(self, theta: Array) -> dict[str, Array]:
+        return self.params(self.in_data_units(theta) if self._raw else theta * self.unit)
+
+    def _flat(self, gradients: Mapping[str, Array], *lead: int) -> Array:
+        """Gradients by name as one vector, or one for each row. Entries that share a place add up."""
+        flat = np.concatenate([np.reshape(gradients[name], (*lead, -1)) for name in self.places], axis=-1)
+        if flat.shape[-1] == self.size:
+            return flat
+        return flat @ np.eye(self.size)[np.concatenate([places.ravel() for places in self.places.values()])]
 
     def in_data_units(self, theta: Array) -> Array:
         """w·(x − c)g + b = (wg)·x + (b − wg·c)"""
@@ -99,27 +161,50 @@ class Objective:
             raw[bias] -= raw[weights] @ self.design.centre
         return raw
 
-    def _in_standard_units(self, gradient: Array) -> Array:
-        """The transpose of `in_data_units`."""
+    def from_data_units(self, raw: Array) -> Array:
+        raw = raw.copy()
         for weights, bias in self.layers if self.design.centred else ():
-            gradient[weights] -= np.outer(gradient[bias], self.design.centre)
-        return gradient * self.gain
+            raw[bias] += raw[weights] @ self.design.centre
+        return np.where(self.gain > 0, raw / self.gain, 0)
+
+    def _pulled_back(self, gradient: Array) -> Array:
+        """The transpose of the map from θ to what the kernel is given, along the last axis."""
+        for weights, bias in self.layers if self._raw and self.design.centred else ():
+            gradient[..., weights] -= gradient[..., bias, None] * self.design.centre
+        return gradient * (self.gain if self._raw else self.unit)
 
     @property
     def score_bias(self) -> Array | None:
         """The places of the one parameter that has the score's shape and is not a weight, if there is one."""
-        structure = self.kernel.structure
+        structure = self.structure
         inner = {layer.bias for layer in structure.input_layers if structure.hidden}
         biases = [
             self.places[param.name]
-            for param in self.kernel.model.params
-            if structure.score and param.shape == structure.score.shape
+            for param in self.model.params
+            if structure.score and param.shape == structure.score.shape and not param.domain
             if param.name not in structure.weights and param not in inner
         ]
         return biases[0] if len(biases) == 1 else None
 
     def balanced(self, params: Array) -> Array:
         """With the score's bias summing to 0, where the loss ignores a shift of all scores."""
-        if self.kernel.structure.shift_invariant and (bias := self.score_bias) is not None:
+        if self.structure.shift_invariant and (bias := self.score_bias) is not None:
             params[bias] -= params[bias].mean()
         return params
+
+
+# About how many arrays as long as its widest line a kernel holds for each row.
+_ARRAYS_AT_ONCE = 4
+
+
+def widest_line(kernel: Kernel, data: Data) -> int:
+    """The most entries that one line of the model has, for one row."""
+    return max(prod(data.sizes[size] for size in line.shape) for line in kernel.structure.graph)
+
+
+def _numbered(param: Quantity, shape: tuple[int, ...]) -> Array:
+    """A number for each entry. The two halves of a symmetric matrix share theirs."""
+    numbers = np.arange(prod(shape)).reshape(shape)
+    if param.domain and (param.domain.symmetric or param.domain.positive_definite):
+        return np.unique(np.minimum(numbers, numbers.swapaxes(-1, -2)), return_inverse=True)[1].reshape(shape)
+    return numbers

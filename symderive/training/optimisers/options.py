@@ -1,13 +1,17 @@
 """What a user may ask of the optimiser."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 from numbers import Integral, Real
 
-from symderive.errors import SymderiveError
+from numpy.typing import ArrayLike
+
+from symderive.errors import Option, SymderiveError
 
 OPTIMIZERS = ("auto", "gd", "adam", "newton", "lbfgs", "exact")
 FIRST_ORDER = ("gd", "adam")
+ERRORS = ("robust", "likelihood")
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,14 @@ class Options:
     batch_size: int | None = None
     momentum: float = 0.0
     seed: int = 0
+    start: Mapping[str, ArrayLike] | None = None  # by parameter, in the data's own units
+    errors: str | None = None  # the kind of standard errors
 
     def __post_init__(self) -> None:
         if self.optimizer not in OPTIMIZERS:
             raise SymderiveError(f"There is no optimizer {self.optimizer!r}. Choose from {', '.join(OPTIMIZERS)}.")
+        if self.errors not in (None, *ERRORS):
+            raise SymderiveError(f"{Option('errors')} must be {' or '.join(ERRORS)}, not {self.errors!r}.")
         for name, kind, low, high, wanted in (
             ("l2", Real, 0, inf, "a finite number, 0 or more"),
             ("lr", Real, 5e-324, inf, "a finite number above 0"),
@@ -36,19 +44,15 @@ class Options:
         ):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, kind) and low <= float(value) < high):
-                raise SymderiveError(f"{_flag(name)} must be {wanted}, not {value!r}.")
+                raise SymderiveError(f"{Option(name)} must be {wanted}, not {value!r}.")
         for name in ("lr", "batch_size", "momentum"):
             if getattr(self, name) and self.method not in FIRST_ORDER:
-                raise SymderiveError(f"{_flag(name)} is for --optimizer gd or adam, not {self.optimizer}.")
+                raise SymderiveError(f"{Option(name)} is for the optimizers gd and adam, not {self.optimizer}.")
         if self.epochs and self.optimizer == "exact":
-            raise SymderiveError("--epochs does not apply to --optimizer exact, which solves in one step.")
+            raise SymderiveError(f"{Option('epochs')} does not apply to the exact optimizer, which solves in one step.")
 
     @property
     def method(self) -> str:
         """The optimizer, where "auto" with a setting of gradient descent means gradient descent."""
         tuned = self.lr or self.batch_size or self.momentum
         return "gd" if self.optimizer == "auto" and tuned else self.optimizer
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

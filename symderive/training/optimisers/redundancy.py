@@ -10,6 +10,8 @@ from symderive.training.optimisers.spectrum import Spectrum
 
 MOST_NAMES = 12
 MOST_GROUPS = 8
+# An entry of the projector below this is rounding.
+TIED = 1e-6
 
 
 def redundancy_notes(design: Design, spectrum: Spectrum | None, names: Sequence[str]) -> Iterator[str]:
@@ -36,7 +38,7 @@ def redundancy_notes(design: Design, spectrum: Spectrum | None, names: Sequence[
 
 def _dependent_groups(vectors: Array, live: Array) -> list[Array]:
     """The sets of columns that are tied by the projector I − VVᵀ onto the null space."""
-    tied = abs(np.eye(len(live)) - vectors[live] @ vectors[live].T) > 1e-6
+    tied = abs(np.eye(len(live)) - vectors[live] @ vectors[live].T) > TIED
     left, groups = tied.any(axis=1), []
     while left.any():
         group = np.arange(len(live)) == left.argmax()

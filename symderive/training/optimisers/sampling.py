@@ -1,5 +1,6 @@
 """Samples of the rows that miss nothing rare: a row that stands out is drawn more often and counts for less."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,16 @@ class Sample(NamedTuple):
 
 
 class Sampler:
-    """Draws each row with a chance that grows with its leverage in X and in y. Smaller samples lie in larger."""
+    """Draws each row with a chance that grows with its leverage in X and in the other data.
 
-    def __init__(self, leverage: Array, y: Array, seed: int) -> None:
-        self.importance = (1 + _relative(leverage) + _relative(_leverage(y))) / 3
-        self.luck = np.random.default_rng(seed).random(len(y), np.float32) / self.importance
+    Smaller samples lie in larger.
+    """
+
+    def __init__(self, leverage: Array, others: Sequence[Array], weights: Array | None, seed: int) -> None:
+        self.importance = (1 + _relative(leverage) + sum(_relative(_leverage(y)) for y in others)) / (2 + len(others))
+        if weights is not None:
+            self.importance = _relative(self.importance * weights.astype(np.float32))
+        self.luck = np.random.default_rng(seed).random(len(leverage), np.float32) / self.importance
 
     def draw(self, size: int) -> Sample:
         rate = size / len(self.luck)
@@ -28,7 +34,7 @@ class Sampler:
 
 def _leverage(y: Array) -> Array:
     """A class stands out by being rare, and a number by being far from the mean."""
-    if y.dtype.kind in "iu":
+    if y.dtype.kind in "iu" and y.ndim == 1 and 0 <= y.min() <= y.max() < len(y):
         return (1 / np.bincount(y)).astype(np.float32)[y]
     deviation = (y - y.mean(axis=0)).astype(np.float32).reshape(len(y), -1)
     deviation *= deviation

@@ -6,10 +6,21 @@ from functools import reduce
 import numpy as np
 
 from symderive.codegen.blocks import map_blocks, sum_blocks
-from symderive.training.optimisers import Array
-from symderive.training.optimisers.columns import EPSILON, LONGEST_ROW, Columns
+from symderive.training.optimisers import EPSILON, Array
+from symderive.training.optimisers.columns import LONGEST_ROW, Columns
 from symderive.training.optimisers.design import Design
 from symderive.training.optimisers.sampling import Sample
+
+# A Gram matrix serves if its least eigenvalue is this share of its greatest, so that half the digits are left.
+WELL_CONDITIONED = 1e-8
+# It can be centred afterwards if no column lies this many spreads from 0.
+FARTHEST = 100
+# A singular value is rounding up to this many ε of the greatest, plus one for each row, but at most the second number.
+LEAST_ROUNDING, MOST_ROUNDING = 50, 5000
+# Beside the data's curvature of about 1 a smaller penalty is lost. Penalties this many digits apart are spanned apart.
+LEAST_PENALTY, TIER_DIGITS = 2e-18, 6
+# A direction that has less than this in some columns does not reach them.
+ABSENT = 1e-9
 
 
 @dataclass(frozen=True)
@@ -20,7 +31,7 @@ class Spectrum:
     vectors: Array  # D × rank; a column of gain 0 has a row of zeros
 
 
-def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectrum:
+def decompose(design: Design, columns: Columns, sample: Sample | None, weights: Array | None) -> Spectrum:
     """By the cheapest way that is accurate: the sample's Gram matrix, that of all rows, or QR."""
     N, D = design.X.shape
     (live,) = design.gain.nonzero()
@@ -31,8 +42,8 @@ def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectr
         return Spectrum(values, vectors)
 
     for rows in ([sample, None] if sample else [None]) if len(live) < N else []:
-        squares, directions = np.linalg.eigh(_gram(design, columns, rows)[live][:, live])
-        if not len(live) or squares[0] > 1e-8 * squares[-1]:
+        squares, directions = np.linalg.eigh(_gram(design, columns, rows, weights)[live][:, live])
+        if not len(live) or squares[0] > WELL_CONDITIONED * squares[-1]:
             return spectrum(np.sqrt(squares), directions)
 
     # Eliminating a column of ones takes out what rounding left of the means.
@@ -40,13 +51,16 @@ def decompose(design: Design, columns: Columns, sample: Sample | None) -> Spectr
 
     def part(rows: slice) -> Array:
         A = design.rows(rows)[:, live]
-        return _triangle(np.hstack([np.ones((len(A), ones)), A]))
+        A = np.hstack([np.ones((len(A), ones)), A])
+        return _triangle(A if weights is None else A * np.sqrt(weights[rows, None]))
 
     triangle = reduce(lambda a, b: _triangle(np.vstack([a, b])), map_blocks(part, N, min(8 * D, LONGEST_ROW // 4)))
     _, values, directions = np.linalg.svd(triangle[ones:, ones:] / np.sqrt(N), full_matrices=False)
     # Each value of X was rounded at its own size, which standardising may have magnified.
     rounding = EPSILON * (abs(columns.mean) * design.gain)[live]
-    kept = values > 4 * (abs(directions) @ rounding) + min(50 + N, 5000) * EPSILON * values.max(initial=0)
+    kept = values > 4 * (abs(directions) @ rounding) + min(LEAST_ROUNDING + N, MOST_ROUNDING) * EPSILON * values.max(
+        initial=0
+    )
     return spectrum(values[kept], directions[kept].T)
 
 
@@ -55,16 +69,19 @@ def _triangle(rows: Array) -> Array:
     return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
-def _gram(design: Design, columns: Columns, sample: Sample | None) -> Array:
+def _gram(design: Design, columns: Columns, sample: Sample | None, weights: Array | None) -> Array:
     N, D = design.X.shape
     offset = design.centre * design.gain
-    if columns.products is not None and design.foldable and abs(offset).max(initial=0) < 100:
+    if columns.products is not None and design.foldable and abs(offset).max(initial=0) < FARTHEST:
         return columns.products * design.gain * design.gain[:, None] - offset * offset[:, None]
 
     def product(block: slice) -> Array:
-        A = design.rows(sample.rows[block] if sample else block)
+        rows = sample.rows[block] if sample else block
+        A = design.rows(rows)
         if sample:
             A = A * np.sqrt(N * sample.weights[block, None])
+        if weights is not None:
+            A = A * np.sqrt(weights[rows, None])
         return A.T @ A
 
     return sum_blocks(product, len(sample.rows) if sample else N, min(8 * D, LONGEST_ROW)) / N
@@ -95,11 +112,11 @@ def _span_of_optima(V: Array, shrink: Array, penalty: Array) -> Array:
 
     Columns whose penalties lie many powers of ten apart are spanned apart, or rounding in one would drown the other.
     """
-    penalty = np.maximum(penalty, 2e-18)  # The data's curvature is about 1, so less than this is lost beside it.
-    tiers, parts = np.log10(penalty) // 6, []
+    penalty = np.maximum(penalty, LEAST_PENALTY)
+    tiers, parts = np.log10(penalty) // TIER_DIGITS, []
     for tier in np.unique(tiers[shrink > 0]):
         members = (tiers == tier) & (shrink > 0)
         directions, sizes, _ = np.linalg.svd(V[members], full_matrices=False)
-        parts.append(np.zeros((len(V), (sizes > 1e-9).sum())))
-        parts[-1][members] = np.linalg.qr(directions[:, sizes > 1e-9] * (shrink / penalty)[members, None])[0]
+        parts.append(np.zeros((len(V), (sizes > ABSENT).sum())))
+        parts[-1][members] = np.linalg.qr(directions[:, sizes > ABSENT] * (shrink / penalty)[members, None])[0]
     return np.hstack(parts)

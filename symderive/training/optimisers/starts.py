@@ -1,118 +1,152 @@
-"""Where a descent starts: at zero if that will do, and otherwise where the model can move."""
+"""Where a descent starts: where the user says, at zero if that will do, or at the best of many seeded draws."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from math import inf, prod
 
 import numpy as np
 
-from symderive.errors import ModelError
+from symderive.algebra.quantities import Domain
+from symderive.errors import ModelError, Option
 from symderive.training.optimisers import Array
 from symderive.training.optimisers.objective import Objective, Point
 
-# The most rows that are looked at, and the most columns that are regressed on, to find a start.
-FEW_ROWS, FEW_COLUMNS = 3000, 300
+# Drawn sizes lie around a parameter's unit, with this standard deviation in powers of ten. This share is negative.
+DECADES, NEGATIVE = 1.0, 0.25
+# The draws that are tried before a loss is called flat, or not finite, everywhere.
+LAST_RESORT = 200
+# A nudge moves an entry by this share of itself or, if it is about 0, by the second number.
+NUDGE, NUDGE_FROM_ZERO, ABOUT_ZERO = 0.01, 0.1, 1e-6
+# A slope below this share of the objective is a plateau's.
+NO_SLOPE = 1e-30
+# How many points show which directions are redundant everywhere.
+ORDINARY = 4
 
 
-def start(objective: Objective, seed: int, textbook: bool = False) -> Point:
+def first(objective: Objective, given: Mapping[str, Array], seed: int, textbook: bool = False) -> Point:
     """The first guess from which the loss can fall. `textbook` keeps zero wherever the loss is finite there."""
-    weights = np.zeros(objective.size, bool)
-    for name in objective.kernel.structure.weights:
-        weights[objective.places[name]] = True
-    live = weights & (objective.gain > 0)
-    flat = None
-    for theta in _guesses(objective, weights, seed):
-        point = objective(theta)
-        if not point.finite:
-            continue
-        if not textbook and redescends(objective, theta):
-            point = min(point, objective(_near_target(objective, theta)), key=lambda p: (not p.finite, p.value))
-        if textbook or not point.value:
+    live = objective.mask(objective.structure.weights) & (objective.gain > 0)
+    fixed, flat = objective.mask(given), False
+    for theta in _guesses(objective, np.random.default_rng(seed)):
+        point = objective(placed(objective, theta, given))
+        if point.finite and (textbook or fixed.all() or objective.traits.convex or not point.value):
             return point
-        point = _unstuck(objective, point, seed)
-        if not live.any() or slopes(point, live):
-            return point
-        flat = flat or point
+        if point.finite:
+            point, flat = _unstuck(objective, point, ~fixed, seed), True
+            if abs(point.gradient[live if live.any() else ...]).max() > NO_SLOPE * abs(point.value):
+                return point
+        elif fixed.all():
+            raise ModelError(f"The loss is not finite at the start that was given. Give another {Option('start')}.")
     raise ModelError(
         f"The loss is {'flat' if flat else 'not finite'} at every starting point that was tried. "
-        "Check that the model is defined for every row, and that it suits the size of the target's values."
+        f"Check that the model is defined for every row, or give {Option('start')} where it is."
     )
 
 
-def _unstuck(objective: Objective, point: Point, seed: int) -> Point:
+def _guesses(objective: Objective, rng: np.random.Generator) -> Iterator[Array]:
+    structure = objective.structure
+    if not structure.hidden:
+        yield np.zeros(objective.size)
+    weights = objective.mask(structure.weights)
+    drawn = rng.normal(size=objective.size) * weights
+    for name in structure.weights:
+        # Variance 1 / (mean of fan-in and fan-out) keeps the activations near unit size.
+        places = objective.places[name]
+        drawn[places] *= np.sqrt(2 / (len(places) + prod(places.shape[1:])))
+    # The ramp suits parameters that must rise, as cut points must.
+    for level in (0, 1, -1, np.cumsum(~weights) / max(np.count_nonzero(~weights), 1)):
+        others = level * ~weights
+        yield _centred(objective, drawn + others) if structure.hidden else others
+        yield drawn * NUDGE + others
+    yield from islice(draws(objective, rng), LAST_RESORT)
+
+
+def _centred(objective: Objective, theta: Array) -> Array:
+    """With the last bias where the mean residual is 0, so that a network ignores the target's origin."""
+    biases = objective.mask(set(objective.traits.curve[0]) - set(objective.structure.weights))
+    if biases.any():
+        _, mean, slopes = objective.variant(objective.traits.residual)(theta)
+        theta -= np.nan_to_num(mean * slopes * biases / (slopes**2 @ biases))
+    return theta
+
+
+def draws(objective: Objective, rng: np.random.Generator) -> Iterator[Array]:
+    """θ of every size that the data suggests. A parameter in a column's units is often a value of it, or a gap."""
+    weights = objective.mask(objective.structure.weights)
+    columns = []
+    for name, powers in objective.traits.powers.items():
+        of = next(iter(powers), "")
+        if (len(powers) == 1 and of != objective.design.name) or (len(powers) == 1 and not objective.layers):
+            columns.append((objective.places[name], objective.data.arrays[of], powers[of]))
+    while True:
+        signs = np.where(rng.random(objective.size) < NEGATIVE, -1, 1)
+        theta = signs * 10 ** rng.normal(0, DECADES, objective.size)
+        for places, values, power in columns:
+            one, other = values.flat[rng.integers(values.size, size=(2, *places.shape))].astype(float)
+            choice = [
+                theta[places] * objective.unit[places],
+                abs(one - other) ** power,
+                np.sign(one) * abs(one) ** power,
+            ]
+            theta[places] = choice[rng.integers(len(choice))] / objective.unit[places]
+        theta[weights] = rng.normal(size=weights.sum()) * 10 ** rng.normal(-DECADES, DECADES)
+        if np.isfinite(theta).all():
+            yield theta
+
+
+def ordinary(objective: Objective, seed: int) -> Iterator[Point]:
+    """A few points at which the objective is finite, and which lie in no special place."""
+    guesses = islice(_guesses(objective, np.random.default_rng(seed)), 1, None)
+    points = (objective(placed(objective, nudged(objective, theta, seed), {})) for theta in guesses)
+    return islice((point for point in points if point.finite), ORDINARY)
+
+
+def placed(objective: Objective, theta: Array, given: Mapping[str, Array]) -> Array:
+    """θ with the values that were given, and with the other parameters moved inside what is asserted of them."""
+    bounded = [param for param in objective.model.params if param.domain]
+    if not given and not bounded:
+        return theta * (objective.gain > 0)
+    raw = objective.in_data_units(theta)
+    for param in bounded:
+        places = objective.places[param.name]
+        assert param.domain is not None
+        raw[places] = _inside(param.domain, raw[places], objective.gain[places])
+    for name, value in given.items():
+        raw[objective.places[name]] = value
+    moved = objective.from_data_units(raw)
+    # A bias that nothing pins keeps the score where it was at the mean row, whatever became of the weights.
+    return np.where(objective.mask([*given, *(param.name for param in bounded)]), moved, theta * (objective.gain > 0))
+
+
+def _inside(domain: Domain, values: Array, unit: Array) -> Array:
+    low, high = float(domain.low), float(domain.high)
+    sizes = np.where(values != 0, abs(values), unit)
+    if domain.positive_definite and not (np.linalg.eigvalsh(values) > 0).all():
+        return sizes * np.eye(values.shape[-1])
+    if domain.increasing and not (np.diff(values) > 0).all():
+        steps = np.cumsum(sizes, axis=-1)
+        values = steps - steps.mean(axis=-1, keepdims=True)
+    if ((low < values) & (values < high)).all():
+        return values
+    # Each of these maps is increasing.
+    if -inf < low and high < inf:
+        return low + (high - low) * (1 + values / (abs(values) + unit)) / 2
+    return low + (np.hypot(values, unit) + values) if low > -inf else high - (np.hypot(values, unit) - values)
+
+
+def _unstuck(objective: Objective, point: Point, free: Array, seed: int) -> Point:
     """A parameter that is zero and has no gradient, as b in b² has none, would stay so. It starts at random."""
     stuck = np.zeros(objective.size, bool)
     for places in objective.places.values():
         stuck[places] = not point.theta[places].any() and not point.gradient[places].any()
     # In a linear model, no gradient is a coincidence, as balanced classes give the bias.
-    if objective.kernel.structure.linear or not stuck.any():
+    if objective.structure.linear or not (stuck & free).any():
         return point
-    moved = objective(np.where(stuck, nudged(objective, point.theta, seed), point.theta))
+    moved = objective(np.where(stuck & free, nudged(objective, point.theta, seed), point.theta))
     return moved if moved.finite else point
 
 
 def nudged(objective: Objective, theta: Array, seed: int) -> Array:
-    """θ moved at random: each entry by a hundredth of itself, or by a tenth of a standard unit if it is about 0."""
-    reach = np.where(abs(theta) > 1e-6 * abs(theta).max(initial=0), abs(theta) / 100, 0.1)
+    """θ moved a little, at random."""
+    reach = np.where(abs(theta) > ABOUT_ZERO * abs(theta).max(initial=0), NUDGE * abs(theta), NUDGE_FROM_ZERO)
     return theta + reach * (objective.gain > 0) * np.random.default_rng(seed).normal(size=len(theta))
-
-
-def slopes(point: Point, along: Array | slice) -> bool:
-    return bool(abs(point.gradient[along]).max(initial=0) > 1e-30 * abs(point.value))
-
-
-def _guesses(objective: Objective, weights: Array, seed: int) -> Iterator[Array]:
-    structure, y = objective.kernel.structure, objective.y
-    if not structure.hidden:
-        yield np.zeros(objective.size)
-    rng = np.random.default_rng(seed)
-    drawn = rng.normal(size=objective.size) * weights * (objective.gain > 0)
-    for name in structure.weights:
-        # Variance 1 / (mean of fan-in and fan-out) keeps the activations near unit size.
-        places = objective.places[name]
-        drawn[places] *= np.sqrt(2 / (1 + sum(places.shape)))
-    for level in (0, 1, 0.5, -1, float(np.median(y[:FEW_ROWS])), 2 * float(abs(y).max())):
-        others = level * ~weights
-        yield drawn + others if structure.hidden else others
-        yield drawn / 100 + others
-    yield rng.uniform(0.1, 1, objective.size)
-
-
-def _few(objective: Objective) -> slice:
-    return slice(None, None, -(-len(objective.y) // FEW_ROWS))
-
-
-def redescends(objective: Objective, theta: Array) -> bool:
-    """Whether the loss at score = target lies below its tangent at score = 0, which no convex loss does.
-
-    Such a loss, as Tukey's is, flattens far from the data, and zero may be far from it.
-    """
-    kernel, (target,) = objective.kernel, objective.kernel.model.targets
-    score = kernel.structure.score
-    if not score or not target.domain or target.domain.name != "Real" or score.shape != target.shape:
-        return False
-    rows = _few(objective)
-    y = objective.y[rows]
-    known = {**objective.params(theta), kernel.model.inputs[0].name: objective.design.rows(rows), target.name: y}
-    (far, slope), (near, _) = (kernel.head(**known, **{score.name: z}) for z in (0 * y, y))
-    rise = (slope * y).reshape(len(y), -1).sum(axis=1)
-    return bool((near < far + rise - 1e-6 * (abs(far) + abs(rise))).any())
-
-
-def _near_target(objective: Objective, theta: Array) -> Array:
-    """θ with the score near the target: at the least absolute error, which outliers barely move."""
-    theta, rows = theta.copy(), _few(objective)
-    Y = objective.y[rows].reshape(len(objective.y[rows]), -1)
-    if (bias := objective.score_bias) is not None:
-        theta[bias.ravel()] = np.median(Y, axis=0)
-    if objective.kernel.structure.hidden or len(objective.layers) != 1 or objective.design.X.shape[1] > FEW_COLUMNS:
-        return theta
-    ((places, own_bias),) = objective.layers
-    A = objective.design.rows(rows)
-    if own_bias is not None:
-        A, places = np.column_stack([A, np.ones(len(A))]), np.column_stack([places, own_bias])
-    for row, y in zip(places, Y.T, strict=False):
-        # Least squares, with each row weighted by one over its last error.
-        for _ in range(20):
-            errors = abs(y - A @ theta[row])
-            roots = 1 / np.sqrt(errors + (np.median(errors) / 100 or 1))
-            theta[row] = np.linalg.lstsq(A * roots[:, None], y * roots)[0]
-    return theta

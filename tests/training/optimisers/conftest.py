@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import symderive
+from symderive.training.data import Data
 from symderive.training.optimisers.options import Options
 from symderive.training.solving import solve
 
@@ -10,10 +11,10 @@ from symderive.training.solving import solve
 def fit():
     """Solve for a built-in's name or a model's text. Integer targets are class labels."""
 
-    def run(model, X, y, *, names=None, **options):
+    def run(model, X, y, *, names=(), weights=None, **options):
         kernel = symderive.compile(symderive.parse(model) if "\n" in model else model)
-        sizes = {"D": X.shape[1], "K": int(y.max()) + 1 if y.ndim == 1 else y.shape[1]}
-        return solve(kernel, X, y, sizes, Options(**options), names=names)
+        sizes = {"D": X.shape[-1], "K": int(y.max()) + 1 if y.ndim == 1 else y.shape[1]}
+        return solve(kernel, Data({"x": X, "y": y}, sizes, weights, names), Options(**options))
 
     return run
 

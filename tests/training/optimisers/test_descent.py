@@ -72,15 +72,15 @@ def test_divergence_names_the_learning_rate(fit, overlapping, model, lr):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"l2": -1}, "--l2"),
-        ({"l2": float("nan")}, "--l2"),
-        ({"lr": 0}, "--lr"),
-        ({"epochs": 2.5}, "--epochs"),
-        ({"batch_size": 0}, "--batch-size"),
-        ({"momentum": 1}, "--momentum"),
-        ({"seed": -1}, "--seed"),
+        ({"l2": -1}, "l2"),
+        ({"l2": float("nan")}, "l2"),
+        ({"lr": 0}, "lr"),
+        ({"epochs": 2.5}, "epochs"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"momentum": 1}, "momentum"),
+        ({"seed": -1}, "seed"),
         ({"optimizer": "sgd"}, "gd, adam"),
-        ({"optimizer": "newton", "lr": 0.1}, "--lr is for"),
+        ({"optimizer": "newton", "lr": 0.1}, "is for the optimizers"),
     ],
 )
 def test_bad_options_are_named(options, words):

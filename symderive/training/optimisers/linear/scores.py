@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
 from typing import Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -16,6 +16,11 @@ from symderive.training.optimisers.sampling import Sample
 T = TypeVar("T")
 Work: TypeAlias = Callable[[Array, Array, Rows, Array | float], Array]
 
+# With more scores than this, leaving out their common shift costs more than it saves.
+MOST_CONTRASTS = 64
+# The rows that are asked whether a loss bends, and how far their scores are scattered.
+ASKED_ROWS, SCATTER = 256, 3
+
 
 class RowLoss(Protocol):
     """A loss of the scores z (K × n) of some rows. The example axis is last, so that sums over K vectorise."""
@@ -26,35 +31,41 @@ class RowLoss(Protocol):
 
 
 class DerivedLoss:
-    """The model's own loss, from its kernel."""
+    """The model's own loss, from its kernel, times each row's weight."""
 
     def __init__(self, objective: Objective) -> None:
-        self.kernel, self.y = objective.kernel, objective.y
-        assert self.kernel.structure.score is not None
-        self.score, self.target = self.kernel.structure.score, self.kernel.model.targets[0]
+        self.objective, self.kernel = objective, objective.kernel
+        self.score = objective.structure.required_score("a linear fit")
+        self.others = {name: array for name, array in objective.data.arrays.items() if name != objective.design.name}
         self.shapes = objective.params(np.zeros(objective.size))  # a loss may use their sizes as numbers
 
     def _arguments(self, z: Array, rows: Rows) -> dict[str, Array]:
-        return {**self.shapes, self.score.name: z.T if self.score.shape else z[0], self.target.name: self.y[rows]}
+        others = {name: array[rows] for name, array in self.others.items()}
+        return {**self.shapes, **others, self.score.name: z.T if self.score.shape else z[0]}
+
+    def _weighted(self, values: Array, rows: Rows) -> Array:
+        weights = self.objective.weights(rows)
+        return values if weights is None else values * weights
 
     def head(self, z: Array, rows: Rows) -> tuple[Array, Array]:
         losses, slopes = self.kernel.head(**self._arguments(z, rows))
-        return losses, slopes.T.reshape(z.shape)
+        return self._weighted(losses, rows), self._weighted(slopes.T.reshape(z.shape), rows)
 
     def curvature(self, z: Array, rows: Rows) -> Array:
-        return self.kernel.curvature(**self._arguments(z, rows)).T.reshape(len(z), *z.shape)
+        return self._weighted(self.kernel.curvature(**self._arguments(z, rows)).T.reshape(len(z), *z.shape), rows)
 
     def curvature_diagonal(self, z: Array, rows: Rows) -> Array:
-        return self.kernel.curvature_diagonal(**self._arguments(z, rows)).T.reshape(z.shape)
+        return self._weighted(self.kernel.curvature_diagonal(**self._arguments(z, rows)).T.reshape(z.shape), rows)
 
     def bends(self, K: int) -> bool:
-        """Whether the first rows' losses have any curvature at scores scattered around zero and around y."""
-        rows, scatter = np.arange(256) % len(self.y), 3 * np.sin(np.arange(1.0, 1 + 256 * K)).reshape(K, -1)
-        near = self.y[rows].T if self.y.shape[1:] in ((), (K,)) else 0
-        return any(self.curvature_diagonal(z, rows).any() for z in (scatter, scatter + near))
+        """Whether the first rows' losses have any curvature at scores scattered around zero and around the data."""
+        rows = np.arange(ASKED_ROWS) % len(self.objective.data)
+        scatter = SCATTER * np.sin(np.arange(1.0, 1 + ASKED_ROWS * K)).reshape(K, -1)
+        centres = [0, *(y[rows].T for y in self.others.values() if y.shape[1:] in ((), (K,)))]
+        return any(self.curvature_diagonal(scatter + centre, rows).any() for centre in centres)
 
 
-@cache
+@lru_cache(MOST_CONTRASTS)
 def _contrasts(K: int) -> Array:
     """An orthonormal basis of the vectors whose entries sum to 0."""
     return np.linalg.eigh(np.eye(K) - 1 / K)[1][:, 1:]
@@ -75,19 +86,30 @@ class Coordinates:
             self.T = np.zeros((len(basis) + 1, len(penalty) + 1))
             self.T[:-1, :-1], self.T[-1, -1] = basis, 1
             self.penalty = np.append(penalty, 0)
-        K = len(weights)
-        self.Q = _contrasts(K) if K > 1 and objective.kernel.structure.shift_invariant else np.eye(K)
-        self.shape = (self.Q.shape[1], self.T.shape[1])
+        self.K = K = len(weights)
+        self.Q = _contrasts(K) if 1 < K <= MOST_CONTRASTS and objective.structure.shift_invariant else None
+        self.shape = (K - (self.Q is not None), self.T.shape[1])
         self.size = self.shape[0] * self.shape[1]
+
+    def expanded(self, table: Array) -> Array:
+        """Q @ table"""
+        return table if self.Q is None else self.Q @ table
+
+    def reduced(self, table: Array) -> Array:
+        """Qᵀ @ table"""
+        return table if self.Q is None else self.Q.T @ table
+
+    def phi(self, theta: Array) -> Array:
+        return np.linalg.lstsq(self.T, self.reduced(theta[self.places]).T)[0].T.ravel()
 
     def theta(self, phi: Array) -> Array:
         theta = np.empty(self.objective.size)
-        theta[self.places] = self.Q @ phi.reshape(self.shape) @ self.T.T
+        theta[self.places] = self.expanded(phi.reshape(self.shape)) @ self.T.T
         return theta
 
     def __call__(self, phi: Array) -> Point:
         _, value, gradient = self.objective(self.theta(phi))
-        return Point(phi, value, (self.Q.T @ gradient[self.places] @ self.T).ravel())
+        return Point(phi, value, (self.reduced(gradient[self.places]) @ self.T).ravel())
 
     def features(self, rows: Rows) -> Array:
         """rank × n"""
@@ -107,7 +129,7 @@ class Scores:
     sample: Sample | None = None
 
     def __len__(self) -> int:
-        return len(self.sample.rows if self.sample else self.coordinates.objective.y)
+        return len(self.sample.rows if self.sample else self.coordinates.objective.data)
 
     @cached_property
     def penalty(self) -> Array:
@@ -130,7 +152,7 @@ class Scores:
         self, combine: Callable[[Callable[[slice], Array], int, int], T], phi: Array, work: Work, extra: int
     ) -> T:
         """`work(features, scores, rows, weights)`, which needs `extra` numbers a row, on each block."""
-        table, kept, sample = self.coordinates.Q @ phi.reshape(self.coordinates.shape), self._kept, self.sample
+        table, kept, sample = self.coordinates.expanded(phi.reshape(self.coordinates.shape)), self._kept, self.sample
 
         def part(block: slice) -> Array:
             features = self.coordinates.features(block) if kept is None else kept[:, block]
@@ -146,9 +168,9 @@ class Scores:
             losses, slopes = self.loss.head(z, rows)
             return np.append((slopes * weights).astype(features.dtype) @ features.T, (losses * weights).sum())
 
-        Q = self.coordinates.Q
-        both = self.over_blocks(sum_blocks, phi, part, 4 * len(Q))
-        gradient, pull = (Q.T @ both[:-1].reshape(len(Q), -1)).ravel(), self.penalty * phi
+        K = self.coordinates.K
+        both = self.over_blocks(sum_blocks, phi, part, 4 * K)
+        gradient, pull = self.coordinates.reduced(both[:-1].reshape(K, -1)).ravel(), self.penalty * phi
         return Point(phi, float(both[-1] + pull @ phi / 2), gradient + pull)
 
     def at(self, phi: Array) -> Array:

@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from symderive.codegen.blocks import map_blocks
-from symderive.training.optimisers import Array
-from symderive.training.optimisers.columns import EPSILON
+from symderive.training.optimisers import EPSILON, Array
 from symderive.training.optimisers.extended import Pair, add, dot, exact_sum
-from symderive.training.optimisers.scores import Coordinates, DerivedLoss
+from symderive.training.optimisers.linear.scores import Coordinates, DerivedLoss
+from symderive.training.optimisers.minimise import NEAR
 
 # Up to this many cells, each coefficient gets its own digits. Above it, digits count against the largest.
 MODEST = 1 << 20
 ACCURACY = 1e-12
+# Refinement takes up to this many steps, each this many times shorter than the last, down to this share of a weight.
+MOST_STEPS, SHRINKING, LAST_STEP = 12, 4, 1e-24
 
 
 class Exact(NamedTuple):
@@ -26,7 +28,8 @@ class Exact(NamedTuple):
 def least_squares(coordinates: Coordinates, X_low: Array | None) -> Exact:
     """Solve in float64, and go on in twice that precision if its rounding could cost digits."""
     objective = coordinates.objective
-    bend = float(DerivedLoss(objective).curvature(np.zeros((len(coordinates.Q), 1)), slice(1))[0, 0, 0])
+    bend = float(DerivedLoss(objective).curvature(np.zeros((coordinates.K, 1)), slice(1))[0, 0, 0])
+    bend /= 1 if objective.data.weights is None else objective.data.weights[0]
     diagonal = np.tile(bend * (1 - coordinates.penalty) + coordinates.penalty, coordinates.shape[0])
     origin = coordinates(np.zeros(coordinates.size))
     point = coordinates(-origin.gradient / diagonal)
@@ -65,8 +68,8 @@ class _Extended:
     def __init__(self, coordinates: Coordinates, bend: float, diagonal: Array, X_low: Array | None) -> None:
         self.coordinates, self.bend, self.diagonal = coordinates, bend, diagonal.reshape(coordinates.shape)
         self.design, self.X_low = coordinates.objective.design, X_low
-        y = coordinates.objective.y
-        K = len(coordinates.Q)
+        objective, K = coordinates.objective, coordinates.K
+        y = objective.data.arrays[objective.model.targets[0].name]
         y = np.eye(K)[y] if y.ndim == 1 and K > 1 else np.asarray(y, float).reshape(len(y), K)
         self.y = y.T
         fraction, exponent = np.frexp(self.design.gain)
@@ -79,17 +82,17 @@ class _Extended:
         weights = (theta[places] * self.ratio, np.zeros(places.shape))
         penalty = self.coordinates.objective.penalty[places]
         last = inf
-        for _ in range(12):
+        for _ in range(MOST_STEPS):
             gradient = self.bend * self._correlation(weights) * self.ratio + penalty * weights[0] / self.ratio
             whitened = gradient @ T / self.diagonal
             size = abs(whitened).max(initial=0)
-            if not size < last / 4:
+            if not size < last / SHRINKING:
                 break
             step = -whitened @ T.T * self.ratio
             weights, last = add(weights, (step, np.zeros_like(step))), size
-            if abs(step).max(initial=0) <= 1e-24 * abs(weights[0]).max(initial=0):
+            if abs(step).max(initial=0) <= LAST_STEP * abs(weights[0]).max(initial=0):
                 break
-        return weights, bool(last <= 1e-9 * abs(self.y).max())
+        return weights, bool(last <= NEAR * abs(self.y).max())
 
     def _correlation(self, weights: Pair) -> Array:
         """The mean over the rows of residual × features."""
@@ -99,7 +102,10 @@ class _Extended:
             sums = []
             for high, low, y in zip(*weights, self.y, strict=True):
                 scores = dot(features, (high[:, None], low[:, None]), axis=0)
-                sums.append(dot(features, add(scores, (-y[block], np.zeros_like(y[block]))), axis=1))
+                residuals = add(scores, (-y[block], np.zeros_like(y[block])))
+                if (shares := self.coordinates.objective.weights(block)) is not None:
+                    residuals = dot((residuals[0][None], residuals[1][None]), (shares, 0 * shares), axis=0)
+                sums.append(dot(features, residuals, axis=1))
             return np.array(sums).swapaxes(0, 1)
 
         total = (np.zeros_like(weights[0]), np.zeros_like(weights[0]))

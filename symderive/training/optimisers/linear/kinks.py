@@ -10,16 +10,21 @@ from math import inf
 
 import numpy as np
 
-from symderive.training.optimisers import Array, Rows
-from symderive.training.optimisers.columns import EPSILON
-from symderive.training.optimisers.minimise import Curvature, End, Goal, Outcome, minimise
+from symderive.training.optimisers import EPSILON, Array, Rows
+from symderive.training.optimisers.linear.scores import DerivedLoss, RowLoss, Scores
+from symderive.training.optimisers.minimise import NEAR, Curvature, End, Goal, Outcome, minimise
 from symderive.training.optimisers.objective import Point
-from symderive.training.optimisers.scores import RowLoss, Scores
 
-AIM = 1e-6
-PROMISE = 1e-4
-MOST_ROUNDS = 60
-MOST_NUMBERS = 1 << 27
+# The gap that is aimed at and the gap that counts as converged, as shares of the objective.
+AIM, PROMISE = 1e-6, 1e-4
+# An optimum of zero has no size of its own, so this share of the first objective stands in for it.
+LEAST_SIZE = 1e-8
+# The most rounds, the most steps in each, and the most numbers that the tangents may hold.
+MOST_ROUNDS, MOST_STEPS, MOST_NUMBERS = 60, 200, 1 << 27
+# The first μ, as a share of the objective, and what each sharpening divides it by.
+FIRST_SMOOTHING, SHARPENING = 0.1, 4
+# Tangents are added while they miss this share of the gap. A share of exp(LEAST_EXPONENT) is as good as none.
+COARSE, LEAST_EXPONENT = 1 / 3, -300
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Tangents:
         """The smoothed loss, and each tangent's share of it."""
         heights = self.heights(z, rows)
         top = heights.max(axis=0)
-        shares = np.exp(np.maximum((heights - top) / self.mu, -300))
+        shares = np.exp(np.maximum((heights - top) / self.mu, LEAST_EXPONENT))
         total = shares.sum(axis=0)
         return top + self.mu * np.log(total), shares / total
 
@@ -81,28 +86,29 @@ def minimise_kinked(
     function, everything, N = scores.coordinates, slice(None), len(scores)
 
     def size(value: float) -> float:
-        """What a gap is measured against. An optimum of zero has no size of its own."""
-        return max(abs(value), 1e-8 * abs(first_value)) or 1
+        return max(abs(value), LEAST_SIZE * abs(first_value)) or 1
 
     phi, z = best.theta, scores.at(best.theta)
     if (2 * len(z) + 1) * z.size > MOST_NUMBERS:
         return Outcome(best, End.STALLED)
-    reach = 2 * (1 + abs(z).max() + abs(function.objective.y).max())
-    tangents = Tangents(np.empty((0, N)), np.empty((0, *z.shape)), 0.1 * size(best.value))
+    reach = 2 * (
+        1 + abs(z).max() + max((abs(y).max() for y in DerivedLoss(function.objective).others.values()), default=0)
+    )
+    tangents = Tangents(np.empty((0, N)), np.empty((0, *z.shape)), FIRST_SMOOTHING * size(best.value))
     for shift in (*np.eye(len(z)), *-np.eye(len(z)), np.zeros(len(z))):
         tangents = tangents.touching(scores.loss, z + reach * shift[:, None])
 
     floor = -inf
     for _ in range(rounds or MOST_ROUNDS):
         smoothed = replace(scores, loss=tangents)
-        goal = Goal(relative=0, absolute=1e-9 * tangents.mu / N, steps=200)
-        (phi, _, _), end = minimise(smoothed, smoothed(phi), curvatures(smoothed), goal)
+        goal = Goal(relative=0, absolute=NEAR * tangents.mu / N, steps=MOST_STEPS)
+        (phi, _, _), end, _ = minimise(smoothed, smoothed(phi), curvatures(smoothed), goal)
         point, z = function(phi), scores.at(phi)
         best = point if point.value < best.value else best
         report(best.value)
         heights, losses = tangents.heights(z, everything), scores.loss.head(z, everything)[0]
         uncovered = losses - heights.max(axis=0)
-        if uncovered.min() < -1e-9 * (abs(losses).max() + abs(first_value)):
+        if uncovered.min() < -NEAR * (abs(losses).max() + abs(first_value)):
             return Outcome(best, End.STALLED)  # The loss is not convex.
         # The shares are dual variables, and at a stationary point they give the dual objective.
         slack = (losses - (tangents.shares(z, everything)[1] * heights).sum(axis=0, where=heights > -inf)).mean()
@@ -110,8 +116,8 @@ def minimise_kinked(
             floor = point.value - slack
         if best.value - floor <= AIM * size(best.value):
             break
-        coarse = uncovered.mean() > slack / 3 and tangents.slopes.size + z.size <= MOST_NUMBERS
+        coarse = uncovered.mean() > COARSE * slack and tangents.slopes.size + z.size <= MOST_NUMBERS
         finer = tangents.touching(scores.loss, z) if coarse else tangents
-        tangents = replace(tangents, mu=tangents.mu / 4) if finer is tangents else finer
+        tangents = replace(tangents, mu=tangents.mu / SHARPENING) if finer is tangents else finer
     close = best.value - floor <= PROMISE * size(best.value)
     return Outcome(best, End.CONVERGED if close else End.STALLED)

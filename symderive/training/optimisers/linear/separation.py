@@ -2,59 +2,56 @@
 
 from collections.abc import Callable
 from itertools import pairwise
-from math import inf
 
 import numpy as np
 
 from symderive.codegen.blocks import sum_blocks
-from symderive.training.optimisers import Array
-from symderive.training.optimisers.columns import EPSILON
+from symderive.training.optimisers import EPSILON, Array
+from symderive.training.optimisers.linear.scores import Coordinates, DerivedLoss, Scores
+from symderive.training.optimisers.minimise import ROUNDING
 from symderive.training.optimisers.objective import Function, Objective, Point
-from symderive.training.optimisers.scores import Coordinates, DerivedLoss, Scores
+
+# Below this share of one row's first loss, every row is on its right side.
+ALL_RIGHT = 0.1
+# Gaps, as shares of the objective or at least of this share of the first: where steps are watched, where a drift
+# is followed far out, and where the gain is so close to rounding that only a shorter stretch can be shown.
+LEAST_SIZE, WATCHED, FOLLOWED, FAINT = 0.01, 3e-9, 1e-9, 1e-11
+# A step has settled if it moves no score by the first number, and drifts if by the second; for weights up to the third.
+STILL, DRIFT, LARGE_WEIGHT = 0.01, 0.1, 1000
+# How many times a ray is followed: all the scores, a step, a faint step, and one weight.
+FAR_SCORES, FAR_STEP, FAR_FAINT_STEP, FAR_WEIGHT = 1e6, 64, 16, 4096
+# A ray has levelled off if its second half gains this share of its first fall. A rise of the second share is rounding.
+LEVEL, NO_RISE = 0.05, 1e-3
+# Doubling the scores is free if it costs this share of the objective. A row is wrong if it loses the second share more.
+FREE, WRONG = 1e-6, 0.01
 
 
 class Separation:
     """Watches a descent for a ray along which the objective falls for ever.
 
-    `move` gives the largest change that a step makes to a score. `last_layer` marks the entries of θ
-    that scale the scores. An entry of θ beyond `bound` has run away.
+    `move` gives the largest change that a step makes to a score.
     """
 
-    def __init__(
-        self,
-        function: Function,
-        start: Point,
-        rows: int,
-        move: Callable[[Array], float],
-        last_layer: Array | float = 1.0,
-        bound: float = inf,
-    ) -> None:
-        self.function, self.move, self.last_layer = function, move, last_layer
-        self.scale, self.bound = abs(start.value), bound
-        # Below a tenth of one row's first loss, every row is on its right side.
-        self.tiny = 0.1 * self.scale / rows
-        self.small_gap = 1e-9
-        self.settled = False  # the gap is small and so is the step
-        self.drifting = False  # the gap is small and the step is not
+    def __init__(self, function: Function, start: Point, rows: int, move: Callable[[Array], float]) -> None:
+        self.function, self.move, self.scale = function, move, abs(start.value)
+        self.tiny, self.small_gap = ALL_RIGHT * self.scale / rows, FOLLOWED
+        self.settled = self.drifting = False
 
-    def unbounded(self, point: Point, step: Array, gap: float) -> bool:
-        if point.value < -1e18 * (1 + self.scale) or abs(point.theta).max(initial=0) > self.bound:
-            return True
+    def receding(self, point: Point, step: Array, gap: float) -> bool:
         # Complete separation: the loss vanishes as the scores grow in proportion.
         if 0 < point.value < self.tiny:
             self.tiny = point.value / 2
-            if _recedes(self.function, point, point.theta * self.last_layer / 4, far=1e6):
+            if _recedes(self.function, point, point.theta / 4, FAR_SCORES):
                 return True
         # Separation in part: near a finite optimum the steps shrink with the gap, and here they do not.
-        share = gap / (max(abs(point.value), self.scale / 100) or 1)
+        share = gap / (max(abs(point.value), LEAST_SIZE * self.scale) or 1)
         self.settled = self.drifting = False
-        if share < 3e-9:
-            move = self.move(step) / max(1, abs(point.theta).max(initial=0) / 1000)
-            self.settled, self.drifting = move <= 0.01, move > 0.1
+        if share < WATCHED:
+            move = self.move(step) / max(1, abs(point.theta).max(initial=0) / LARGE_WEIGHT)
+            self.settled, self.drifting = move <= STILL, move > DRIFT
         if self.drifting and share < self.small_gap:
             self.small_gap = share / 2
-            # Once the gain is close to rounding, a shorter level stretch is all that can be shown.
-            return _recedes(self.function, point, step, far=64 if share > 1e-11 else 16)
+            return _recedes(self.function, point, step, FAR_STEP if share > FAINT else FAR_FAINT_STEP)
         return False
 
 
@@ -71,7 +68,7 @@ def separated_by_one_column(objective: Objective) -> bool:
         return np.array([slopes @ x, abs(slopes) @ abs(x)])
 
     net, gross = sum_blocks(pushes, len(design.X), 16 * (weights.shape[1] + len(weights)))
-    unanimous = (abs(net) >= gross * (1 - 1e-12)) * (design.gain > 0) * gross
+    unanimous = (abs(net) >= gross * (1 - ROUNDING)) * (design.gain > 0) * gross
     k, j = np.unravel_index(unanimous.argmax(), unanimous.shape)
     if not unanimous[k, j] > 0:
         return False
@@ -79,17 +76,17 @@ def separated_by_one_column(objective: Objective) -> bool:
     ray[weights[k, j]] = raw_weight / design.gain[j]
     if bias is not None:
         ray[bias[k]] = raw_weight * design.centre[j]
-    return _recedes(objective, objective(np.zeros(objective.size)), ray, far=4096)
+    return _recedes(objective, objective(np.zeros(objective.size)), ray, FAR_WEIGHT)
 
 
 def saturates(coordinates: Coordinates, point: Point) -> bool:
     """Whether doubling the scores costs nothing though some rows are wrong: the loss's doing, and not the data's."""
-    if coordinates(2 * point.theta).value > point.value + 1e-6 * abs(point.value):
+    if coordinates(2 * point.theta).value > point.value + FREE * abs(point.value):
         return False
     loss = DerivedLoss(coordinates.objective)
     z = Scores(coordinates, loss).at(point.theta)
     now, undecided = (loss.head(scores, slice(None))[0] for scores in (z, 0 * z))
-    return bool((now > undecided + 0.01 * abs(undecided)).any())
+    return bool((now > undecided + WRONG * abs(undecided)).any())
 
 
 def _recedes(function: Function, point: Point, ray: Array, far: float) -> bool:
@@ -100,7 +97,7 @@ def _recedes(function: Function, point: Point, ray: Array, far: float) -> bool:
         if not values[-1] < values[-2] and (t < 8 or values[-1] == 0):
             return False
     fall = values[0] - values[-1]
-    rounding = min(1e-3 * fall, 1e-12 * abs(point.value)) + 4 * EPSILON * abs(point.value)
+    rounding = min(NO_RISE * fall, ROUNDING * abs(point.value)) + 4 * EPSILON * abs(point.value)
     values += [function(point.theta + t * ray).value for t in (far / 2, far)]
-    level = values[-2] - values[-1] <= 0.05 * fall
+    level = values[-2] - values[-1] <= LEVEL * fall
     return level and all(after <= before + rounding for before, after in pairwise(values))

@@ -1,0 +1,191 @@
+"""The solver for any model: L-BFGS and Newton's method from several starts, and a barrier where they meet a wall."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import inf
+from typing import Protocol
+
+import numpy as np
+
+from symderive.training.optimisers import Array, starts
+from symderive.training.optimisers.minimise import (
+    LOOSE_TOLERANCE,
+    MOST_FOR_HESSIAN,
+    TOLERANCE,
+    Curvature,
+    End,
+    Goal,
+    Outcome,
+    Run,
+    minimise,
+    uniform,
+)
+from symderive.training.optimisers.minimum import ESCAPES, FLAT, SETTLED, Curved, bottomless
+from symderive.training.optimisers.objective import Objective, Point
+
+# Up to this many parameters, a Hessian at every step costs less than the steps that it saves.
+FEW = 30
+# A network of more parameters than this is trained until it levels off, and not to a minimum.
+SMALL_NETWORK = 300
+# The most steps of Newton's method; of L-BFGS before it, for each parameter; and of Newton's method on a network.
+NEWTON_STEPS, STEPS_PER_PARAMETER, FINISHING_STEPS = 300, 20, 20
+# L-BFGS alone takes the steps that this many multiply-adds pay for, within these limits. It remembers `MEMORY` steps.
+WORK, LEAST_STEPS, MOST_STEPS, MEMORY = 1e10, 500, 5000, 20
+# A network has levelled off when its last steps gained this share of what is left, or the second of the whole fall.
+LEVEL, LEVEL_OF_FALL = 1e-3, 1e-3
+# A weight of this size, in standard units, makes a step function of a hidden unit.
+RUNAWAY = 40
+# A large network whose loss has fallen to this share of its start is on its way to separating the classes.
+SEPARATING = 0.03
+# Idle units leave a network many directions that are nearly flat. They count as flat below this curvature.
+NETWORK_FLAT = 1e-6
+# The barrier's first and last weight, as shares of the objective, which ends about as close to the optimum on the
+# wall. Each stage divides the weight by `WEAKENING`.
+STRONGEST, WEAKEST, WEAKENING, MOST_STAGES = 1e-3, 1e-11, 100, 12
+# The barrier starts this share of the way back to the start, where it is clear of the wall.
+RETREAT = 1e-3
+# An objective has vanished at this share of its first value: less than an exact fit's rounding leaves.
+VANISHED = 1e-36
+
+
+class Smooth(Protocol):
+    def __call__(self, theta: Array) -> Point: ...
+    def hessian(self, theta: Array) -> Array: ...
+
+
+@dataclass(frozen=True)
+class _Barred:
+    """The objective plus `weight` times its barrier, which has its minimum inside the walls."""
+
+    objective: Objective
+    weight: float
+
+    def __call__(self, theta: Array) -> Point:
+        own, wall = self.objective(theta), self.objective.barrier(theta)
+        return Point(theta, own.value + self.weight * wall.value, own.gradient + self.weight * wall.gradient)
+
+    def hessian(self, theta: Array) -> Array:
+        return self.objective.hessian(theta) + self.weight * self.objective.barrier.hessian(theta)
+
+
+class Descent:
+    """Descents of one objective, each ended by the second-order test wherever a Hessian can be formed."""
+
+    def __init__(self, objective: Objective, run: Run) -> None:
+        self.objective, self.run, self.hidden = objective, run, objective.structure.hidden
+        run.refuse_newton(objective.size)
+        most = SMALL_NETWORK if self.hidden and run.optimizer != "newton" else MOST_FOR_HESSIAN
+        self.testable = objective.size <= most
+        self.rough = self.hidden or objective.structure.kinked or objective.size > FEW  # L-BFGS goes first
+
+    def __call__(self, start: Point) -> Outcome:
+        history = [start.value]
+        report = self.run.recorder(history)
+        outcome = self._descend(self.objective, start, report)
+        if self.objective.walled and self.testable and outcome.end is not End.CONVERGED and not self.run.steps:
+            outcome = self._along_walls(start, outcome.point, report) or outcome
+        return outcome._replace(history=history)
+
+    def verdict(self, function: Smooth, point: Point) -> End:
+        if not self.testable:
+            return End.OUT_OF_STEPS
+        curved = Curved.of(function.hessian(point.theta), self.hidden)
+        if self.hidden:
+            return curved.verdict(point, flat=NETWORK_FLAT)
+        return curved.verdict(point, self.redundant if curved.values[0] <= FLAT else 0)
+
+    @cached_property
+    def redundant(self) -> int:
+        """In how many directions no row's loss changes, at points that have nothing special about them."""
+        counts = [self.objective.size]
+        for point in starts.ordinary(self.objective, self.run.seed):
+            products = sum(gradients.T @ gradients for _, gradients in self.objective.examples(point.theta))
+            counts.append(int(np.count_nonzero(Curved.of(np.asarray(products)).values < 10 * FLAT)))
+        return min(counts)
+
+    def _descend(self, function: Smooth, point: Point, report: Callable[[float], None]) -> Outcome:
+        objective, run = self.objective, self.run
+        alone = run.optimizer == "lbfgs" or not self.testable
+        if alone or (self.rough and run.optimizer == "auto" and function is objective):
+            point, end, _ = minimise(
+                function, point, [uniform(point)], self._rough_goal(point), None, report, length=MEMORY
+            )
+            if end is End.CONVERGED and not self.testable:
+                return Outcome(point, end if objective.traits.convex else End.LEVELLED)
+            if end.infinite or not self.testable:
+                return Outcome(point, end)
+            if alone or (end is End.OUT_OF_STEPS and (run.steps or self.hidden)):
+                verdict = self.verdict(function, point)
+                return Outcome(point, end if end is End.OUT_OF_STEPS and verdict is not End.CONVERGED else verdict)
+        finishing = run.optimizer == "auto" and (self.hidden or objective.size > SMALL_NETWORK)
+        goal = Goal(
+            TOLERANCE, run.steps or (FINISHING_STEPS if finishing else NEWTON_STEPS), VANISHED * abs(point.value)
+        )
+        newton = Curvature(0, lambda point: Curved.of(function.hessian(point.theta), self.hidden).solve)
+        for escape in range(ESCAPES):
+            point, end, _ = minimise(function, point, [newton], goal, report=report)
+            verdict = end if end is End.BOTTOMLESS else self.verdict(function, point)
+            if verdict is not End.SADDLE or end is End.OUT_OF_STEPS or escape == ESCAPES - 1:
+                break
+            if not (moved := function(starts.nudged(objective, point.theta, run.seed + escape))).finite:
+                break
+            point = moved
+        return Outcome(point, end if end is End.OUT_OF_STEPS and verdict in (End.STALLED, End.SADDLE) else verdict)
+
+    def _rough_goal(self, start: Point) -> Goal:
+        objective, run = self.objective, self.run
+        steps = int(np.clip(WORK / (len(objective.data) * objective.size), LEAST_STEPS, MOST_STEPS))
+        if self.testable and not self.hidden and not objective.structure.kinked and run.optimizer == "auto":
+            steps = min(steps, STEPS_PER_PARAMETER * objective.size)
+        goal = Goal(LOOSE_TOLERANCE, run.steps or steps, VANISHED * abs(start.value))
+        if self.hidden and not self.testable and not run.steps:
+            if not objective.traits.discrete:
+                return replace(goal, level=LEVEL)
+            # A classifier's loss can vanish, and what is left of it then says nothing of its answers.
+            floor = SEPARATING * start.value if run.tentative and start.value > 0 else -inf
+            return replace(goal, level=LEVEL, level_of_fall=LEVEL_OF_FALL, floor=floor)
+        # Hidden units saturate on the way to infinity, and then no ray shows it. Their size does.
+        return replace(goal, bound=RUNAWAY if self.hidden and objective.traits.discrete and not objective.l2 else inf)
+
+    def _along_walls(self, start: Point, stopped: Point, report: Callable[[float], None]) -> Outcome | None:
+        """Follow the minima of an ever weaker barrier (Fiacco and McCormick), if they come to rest."""
+        objective, theta, found = self.objective, stopped.theta + RETREAT * (start.theta - stopped.theta), None
+        weight = STRONGEST * (abs(stopped.value) or abs(start.value))
+        for _ in range(MOST_STAGES):
+            barred = _Barred(objective, weight)
+            point, end, _ = self._descend(barred, barred(theta), _silent)
+            if end is not End.CONVERGED:
+                break
+            # Where the optimum only touches the wall, the path closes in as the square root of the weight.
+            at_rest = (abs(point.theta - theta) <= 10 * SETTLED * np.maximum(abs(theta), 1)).all()
+            theta, found = point.theta, objective(point.theta) if at_rest else None
+            if found and weight <= WEAKEST * abs(found.value):
+                break
+            weight /= WEAKENING
+        if found is None:
+            return None
+        point, end, _ = self._descend(objective, found, _silent)
+        report(point.value)
+        return Outcome(point, end if end is End.CONVERGED else End.ON_BOUNDARY)
+
+
+def _silent(value: float) -> None:
+    """Keeps no history."""
+
+
+# Two minima are one if their objectives differ by less than this share.
+SAME = 1e-7
+
+
+def best_of(objective: Objective, outcomes: Sequence[Outcome]) -> tuple[Outcome, list[float]]:
+    """The lowest outcome, and the objectives of the other minima. Of equals, it has the fewest negative entries."""
+    # A likelihood may have spikes of no interest, as a mixture's has where one part takes a single row.
+    sound = [one for one in outcomes if not bottomless(objective, one.history[0], one.point, one.end.minimum)]
+    outcomes = sound if any(one.end.minimum for one in sound) else outcomes
+    least = min(outcome.point.value for outcome in outcomes)
+    first = max(abs(outcome.history[0]) for outcome in outcomes)
+    tie = least + SAME * abs(least) + SAME**3 * first
+    lowest = [outcome for outcome in outcomes if outcome.point.value <= tie]
+    best = min(lowest, key=lambda outcome: (not outcome.end.minimum, np.count_nonzero(outcome.point.theta < 0)))
+    return best, sorted(one.point.value for one in outcomes if one.end.minimum and one.point.value > tie)

@@ -1,0 +1,108 @@
+"""Estimates of the Hessian, each with its inverse and its cost."""
+
+from math import inf
+
+import numpy as np
+
+from symderive.codegen.blocks import sum_blocks
+from symderive.training.optimisers import TINY, Array, Rows
+from symderive.training.optimisers.linear.scores import Scores
+from symderive.training.optimisers.minimise import Curvature, Inverse, level, uniform
+from symderive.training.optimisers.objective import Point
+
+# The share of a Hessian's largest entry that is added to its diagonal; and that for a rough curvature.
+RIDGE, ROUGH_RIDGE = 1e-14, 1e-12
+# A loss is nearly straight where it bends this many times less than `level`. The second share of that damps the step.
+STRAIGHT, DAMPING = 10, 0.03
+# Up to this size, a triangular matrix is inverted whole.
+WHOLE = 48
+# With more pairs of scores than this, it pays to form each product of two features once.
+MANY_PAIRS = 10
+# Measured costs, in multiply-adds of a matrix product: of a call; and for each row, of a feature, of a feature
+# times a score, of a score, and of a pair of scores. The last is the share that products cost when shared or single.
+CALL, FEATURE, PRODUCT, SCORE, PAIR, SAVING = 2e6, 12, 3, 150, 30, 0.6
+# A rough curvature costs about this many evaluations.
+ROUGH_COST = 10
+
+
+def invert(hessian: Array, point: Point, penalty: Array | float = 0.0) -> Inverse:
+    """v ↦ |H|⁻¹v, where |H| has the sizes of H's eigenvalues: a step that descends at a saddle too."""
+    scale = abs(hessian).max(initial=0)
+    if not scale < inf:
+        return uniform(point, 1).invert(point)
+    ridge = RIDGE * scale + TINY + DAMPING * max(level(point, 1) - STRAIGHT * scale, 0)
+    hessian.flat[:: len(hessian) + 1] += penalty + ridge
+    try:
+        root = _inverse_cholesky(hessian)
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(hessian)
+        root = (vectors / np.sqrt(abs(values) + ridge)).T
+    return lambda vector: (root @ vector) @ root
+
+
+def _inverse_cholesky(matrix: Array) -> Array:
+    """L⁻¹ for matrix = LLᵀ, by halves, because NumPy has no triangular solve."""
+    if len(matrix) <= WHOLE:
+        return np.linalg.inv(np.linalg.cholesky(matrix))
+    half = len(matrix) // 2
+    root = np.zeros_like(matrix)
+    root[:half, :half] = upper = _inverse_cholesky(matrix[:half, :half])
+    below = matrix[half:, :half] @ upper.T
+    root[half:, half:] = lower = _inverse_cholesky(matrix[half:, half:] - below @ below.T)
+    root[half:, :half] = -lower @ (below @ upper)
+    return root
+
+
+def hessian(scores: Scores, phi: Array) -> Array:
+    """Σ weight · (QᵀCQ) ⊗ ffᵀ over the rows, for the derived curvature C at the score."""
+    coordinates, (K, rank) = scores.coordinates, scores.coordinates.shape
+    upper = np.nonzero(np.tri(K, dtype=bool))
+
+    def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
+        C = coordinates.reduced(coordinates.reduced(scores.loss.curvature(z, rows)).swapaxes(0, 1))
+        pairs = (C[upper] * weights).astype(features.dtype, copy=False)
+        if len(pairs) <= MANY_PAIRS:
+            return np.array([(features * pair) @ features.T for pair in pairs])
+        blocks = np.empty((len(pairs), rank, rank))
+        for i in range(rank):
+            blocks[:, i, i:] = blocks[:, i:, i] = np.dot(pairs, (features[i] * features[i:]).T)
+        return blocks
+
+    H = np.empty((K, rank, K, rank))
+    H[upper[0], :, upper[1]] = H[upper[1], :, upper[0]] = scores.over_blocks(
+        sum_blocks, phi, part, 2 * coordinates.K**2
+    )
+    return H.reshape(K * rank, K * rank)
+
+
+def exact(scores: Scores, evaluation: float) -> Curvature:
+    K, rank = scores.coordinates.shape
+    pairs = K * (K + 1) // 2
+    products = pairs * rank * (rank + FEATURE) * SAVING ** ((pairs > MANY_PAIRS) + bool(scores.sample))
+    work = len(scores) * (products + PAIR * scores.coordinates.K**2) + (K * rank) ** 3
+    return Curvature(1 + work / evaluation, lambda point: invert(hessian(scores, point.theta), point, scores.penalty))
+
+
+def factored(scores: Scores) -> Curvature:
+    """mean(diag C) ⊗ mean(ffᵀ): rough, but cheap for any number of weights."""
+    Q, shape, penalty = scores.coordinates.Q, scores.coordinates.shape, scores.coordinates.penalty
+
+    def part(features: Array, z: Array, rows: Rows, weights: Array | float) -> Array:
+        return scores.loss.curvature_diagonal(z, rows) @ np.broadcast_to(weights, z.shape[1])
+
+    def at(point: Point) -> Inverse:
+        mean = scores.over_blocks(sum_blocks, point.theta, part, 4 * scores.coordinates.K)
+        if not TINY < abs(mean).max() < inf:
+            return uniform(point, 1).invert(point)
+        values, vectors = (mean, None) if Q is None else np.linalg.eigh(Q.T * mean @ Q)
+        diagonal = np.outer(abs(values) + ROUGH_RIDGE * abs(values).max(), 1 - penalty) + penalty
+        if vectors is None:
+            return lambda vector: vector / diagonal.ravel()
+        return lambda vector: (vectors @ (vectors.T @ vector.reshape(shape) / diagonal)).ravel()
+
+    return Curvature(ROUGH_COST, at)
+
+
+def evaluation_cost(rows: int, scores: int, rank: int) -> float:
+    """The time of one loss and gradient. It is counted and not measured, so that runs repeat."""
+    return CALL + rows * (rank * (FEATURE + PRODUCT * scores) + SCORE * scores)

@@ -1,0 +1,153 @@
+"""The seeded search over starts, for a small model that is not convex.
+
+Where the loss has a residual, the starts are least-squares fits of it, with the linear parameters solved exactly at
+every trial (variable projection, after Golub and Pereyra). Other models start from their lowest draws.
+"""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from itertools import islice
+
+import numpy as np
+
+from symderive.training.optimisers import Array, starts
+from symderive.training.optimisers.objective import Objective, Point
+
+# The most parameters that are searched over, the most that are solved for, and the most rows that this looks at.
+MOST_SEARCHED, MOST_SOLVED, MOST_ROWS = 40, 300, 1000
+# For each nonlinear parameter of a curve: draws, and how many of the lowest get some evaluations to show their basin.
+DRAWS, TRIALS, TRIAL_EVALUATIONS = 400, 12, 30
+# The effort counts nonlinear parameters within these limits. Weights do not count, for any small ones start well.
+LEAST_EFFORT, MOST_EFFORT = 0.25, 5
+# The lowest trials are finished with this many evaluations, and the draws of other models are this many.
+FINAL_EVALUATIONS, PLAIN_DRAWS = 2000, 100
+# The most descents, and the rows × parameters² that they may take between them.
+DESCENTS, WORK = 4, 3e6
+# Fits are in one basin if their sums of squares differ by less than this share.
+SAME_BASIN = 1e-3
+# The rounds of reweighting that approach the least absolute error, and the share of the median error that counts as 0.
+REWEIGHTINGS, NO_ERROR = 20, 0.01
+# What Levenberg-Marquardt is told of a residual that has no value, so that it steps back.
+REFUSED = 1e100
+
+
+def search(objective: Objective, given: Mapping[str, Array], first: Point, seed: int) -> list[Point]:
+    """The starts that are worth a descent, the most promising first. Every draw keeps the values that were given."""
+    structure, (linear, others) = objective.structure, objective.traits.curve
+    if objective.traits.convex or structure.hidden or (structure.linear and others):
+        return [first]
+    rng = np.random.default_rng(seed)
+    drawn = (starts.placed(objective, theta, given) for theta in starts.draws(objective, rng))
+    in_layers = {param.name for layer in structure.input_layers for param in layer.params}
+    count = int(np.clip(WORK / (len(objective.data) * objective.size**2), 1, DESCENTS))
+    free = objective.size <= MOST_SEARCHED and not structure.linear and not objective.mask(given).all()
+    points = []
+    if (linear or not in_layers.issuperset(others)) and objective.size <= (MOST_SEARCHED if others else MOST_SOLVED):
+        curve = Curve(objective, rng)
+        fits = curve.fits(first.theta, drawn if set(others) - set(given) else None)[:count]
+        # A loss that resists outliers may be flat at a fit that they have pulled away.
+        fits.insert(1, curve.resistant(fits[0])) if fits and linear else None
+        points = [objective(starts.placed(objective, np.where(curve.own, fit, first.theta), {})) for fit in fits]
+        points = sorted((point for point in points if point.finite), key=lambda point: point.value)[:count]
+    if free and not points:
+        tried = (objective(theta) for theta in islice(drawn, PLAIN_DRAWS * (count > 1)))
+        points = [first, *sorted((point for point in tried if point.finite), key=lambda point: point.value)][:count]
+    return points if points and points[0].value <= first.value else [first, *points][:count]
+
+
+class Curve:
+    """Least squares on the residual. An entry of θ is linear, or bent, or no part of it."""
+
+    def __init__(self, objective: Objective, rng: np.random.Generator) -> None:
+        N = len(objective.data)
+        rows = np.sort(rng.choice(N, min(N, MOST_ROWS), replace=False))
+        self.residual = objective.variant(objective.traits.residual, rows)
+        self.roots = np.ones(len(rows)) if objective.data.weights is None else np.sqrt(objective.data.weights[rows])
+        self.linear, self.bent = (objective.mask(names) & (objective.gain > 0) for names in objective.traits.curve)
+        self.own, self.weights = self.linear | self.bent, objective.structure.weights
+
+    def at(self, theta: Array) -> tuple[Array, Array]:
+        """The residuals and their Jacobian."""
+        try:
+            residuals, jacobian = map(np.concatenate, zip(*self.residual.examples(theta), strict=True))
+        except np.linalg.LinAlgError:
+            return np.full(len(self.roots), np.nan), np.zeros((len(self.roots), len(theta)))
+        return residuals * self.roots, jacobian * self.roots[:, None]
+
+    def projected(self, theta: Array, trust: Array | float = 1.0) -> tuple[float, Array]:
+        """The least sum of squares over the linear entries, and θ there."""
+        theta = theta * ~self.linear
+        residuals, jacobian = self.at(theta)
+        A, residuals = (jacobian[:, self.linear].T * trust).T, residuals * trust
+        if not np.isfinite(A.sum() + residuals.sum()):
+            return np.inf, theta
+        theta[self.linear] = _solved(A, -residuals)
+        return float(np.nan_to_num(((residuals + A @ theta[self.linear]) ** 2).sum(), nan=np.inf)), theta
+
+    def resistant(self, theta: Array) -> Array:
+        """θ with the linear entries near the least absolute error, which outliers barely move."""
+        for _ in range(REWEIGHTINGS):
+            errors = abs(self.at(theta)[0])
+            theta = self.projected(theta, 1 / np.sqrt(errors + (NO_ERROR * np.median(errors) or 1)))[1]
+        return theta
+
+    def fits(self, first: Array, drawn: Iterable[Array] | None) -> list[Array]:
+        """Minima in different basins, lowest first: from the draws if there are any, or else from `first` alone."""
+        if not self.bent.any() or len(self.roots) < self.own.sum():
+            return [self.projected(first)[1]]
+        if drawn is None:
+            return _distinct([self.polished(first, FINAL_EVALUATIONS, project) for project in (True, False)])
+        effort = np.clip((self.bent & ~self.residual.mask(self.weights)).sum(), LEAST_EFFORT, MOST_EFFORT)
+        tried = sorted(map(self.projected, [first, *islice(drawn, int(DRAWS * effort))]), key=lambda pair: pair[0])
+        # Mostly the lowest, which often share a basin, and ever fewer of the others.
+        ranks = np.unique(np.geomspace(TRIALS, TRIALS + len(tried) // 4, int(TRIALS * effort)).astype(int)) - TRIALS
+        trials = [self.polished(tried[rank][1], TRIAL_EVALUATIONS) for rank in ranks]
+        return _distinct([self.polished(theta, FINAL_EVALUATIONS) for theta in _distinct(trials)[:DESCENTS]])
+
+    def polished(self, start: Array, evaluations: int, project: bool = True) -> tuple[float, Array]:
+        """MINPACK's Levenberg-Marquardt: on the bent entries with Kaufman's Jacobian, or on all."""
+        from scipy.optimize import leastsq
+
+        project = project and bool(self.linear.any())
+        moved = self.bent if project else self.own
+
+        @lru_cache(maxsize=2)
+        def state(entries: bytes) -> tuple[Array, Array, Array]:
+            theta = start.copy()
+            theta[moved] = np.frombuffer(entries)
+            theta = self.projected(theta)[1] if project else theta
+            residuals, jacobian = self.at(theta)
+            if not np.isfinite(residuals @ residuals + jacobian[:, self.own].sum()):
+                return np.full_like(residuals, REFUSED), np.zeros((len(residuals), moved.sum())), theta
+            A, J = jacobian[:, self.linear], jacobian[:, moved]
+            return residuals, J - A @ _solved(A, J) if project else J, theta
+
+        entries = leastsq(
+            lambda entries: state(entries.tobytes())[0].copy(),
+            start[moved],
+            Dfun=lambda entries: state(entries.tobytes())[1],
+            full_output=True,
+            ftol=0,
+            xtol=0,
+            maxfev=evaluations,
+        )[0]
+        residuals, _, theta = state(entries.tobytes())
+        return float(residuals @ residuals), theta
+
+
+def _solved(A: Array, b: Array) -> Array:
+    """The least-squares solution, with columns of any size taken alike."""
+    sizes = abs(A).max(axis=0, initial=0)
+    sizes[sizes == 0] = 1
+    return (np.linalg.lstsq(A / sizes, b)[0].T / sizes).T
+
+
+def _distinct(fits: list[tuple[float, Array]]) -> list[Array]:
+    """The lowest fit in each basin. Among mirror images, that is the one with the fewest negative entries."""
+    kept: list[tuple[float, Array]] = []
+    for squares, theta in sorted(fits, key=lambda fit: fit[0]):
+        if not kept or squares > kept[-1][0] * (1 + SAME_BASIN):
+            kept.append((squares, theta))
+        elif squares <= kept[-1][0] * (1 + SAME_BASIN**2) and (theta < 0).sum() < (kept[-1][1] < 0).sum():
+            kept[-1] = (kept[-1][0], theta)
+    return [theta for squares, theta in kept if squares < REFUSED**2]

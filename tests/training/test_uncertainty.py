@@ -1,0 +1,146 @@
+"""Estimates and standard errors against statsmodels, and the reasons to withhold them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from scipy.optimize import curve_fit
+from scipy.stats import weibull_min
+from statsmodels.base.model import GenericLikelihoodModel
+from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+import symderive
+from tests.training_runs import as_csv, run, trained
+
+N = 300
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(N, 2)) * [1, 30] + [0, 200]
+A, Z = sm.add_constant(X), 0.8 * X[:, 0] - (X[:, 1] - 200) / 60
+BINARY = (Z + RNG.logistic(size=N) > 0).astype(int)
+YEARS, WEIGHTS = RNG.uniform(0.5, 5, N), RNG.integers(1, 6, N)
+COUNTS = RNG.poisson(YEARS * np.exp(Z) * RNG.gamma(2, 0.5, N))
+RATINGS = np.digitize(Z + RNG.logistic(size=N), [-1.5, 0, 1])
+MEASURED = 3 + Z + RNG.normal(size=N) * (1 + abs(X[:, 0]))
+EXPOSURE = "x: Input[D]\nt: Input\ny: Count\nw: Param[D]\nb: Param\nyhat = t*exp(w @ x + b)\nloss = yhat - y*log(yhat)"
+
+both_kinds = pytest.mark.parametrize(("kind", "cov_type"), [("likelihood", "nonrobust"), ("robust", "HC0")])
+
+
+def flat(named, *more):
+    return np.hstack([named[name] for name in ("b", "w", *more) if name in named])
+
+
+def agree(fit, peer, *more):
+    assert fit.converged
+    np.testing.assert_allclose(flat(fit.params, *more), peer.params, rtol=1e-6)
+    np.testing.assert_allclose(flat(fit.standard_errors, *more), peer.bse, rtol=1e-6)
+
+
+@both_kinds
+def test_probit(kind, cov_type):
+    agree(symderive.train("probit", X, BINARY, errors=kind), sm.Probit(BINARY, A).fit(disp=0, cov_type=cov_type))
+
+
+@both_kinds
+def test_poisson_with_exposure(kind, cov_type):
+    fit = symderive.train(symderive.parse(EXPOSURE), X, COUNTS, data={"t": YEARS}, errors=kind)
+    agree(fit, sm.Poisson(COUNTS, A, exposure=YEARS).fit(disp=0, cov_type=cov_type))
+    # These counts vary more than Poisson's, which only the robust errors allow for.
+    assert any("log-likelihood" in note for note in fit.notes) == (kind == "likelihood")
+
+
+@both_kinds
+@pytest.mark.filterwarnings("ignore:cov_type not fully supported")
+def test_weighted_logistic(kind, cov_type):
+    peer = sm.GLM(BINARY, A, sm.families.Binomial(), var_weights=WEIGHTS).fit(tol=1e-13, cov_type=cov_type)
+    agree(symderive.train("logistic", X, BINARY, weights=WEIGHTS, errors=kind), peer)
+
+
+@both_kinds
+def test_negative_binomial(kind, cov_type):
+    model = sm.NegativeBinomial(COUNTS, A)
+    peer = model.fit(model.fit(disp=0, maxiter=200).params, "newton", disp=0, cov_type=cov_type)
+    agree(symderive.train("negative_binomial", X, COUNTS, errors=kind), peer, "alpha")
+
+
+@both_kinds
+def test_ordinal(kind, cov_type):
+    """The peer has the logarithms of the gaps for parameters, and differences its own likelihood."""
+    model = OrderedModel(RATINGS, X - X.mean(axis=0), distr="logit")
+    peer = model.fit(method="newton", disp=0, cov_type=cov_type)
+    fit = symderive.train("ordinal", X, RATINGS, errors=kind)
+    cuts = model.transform_threshold_params(peer.params)[1:-1] + peer.params[:2] @ X.mean(axis=0)
+    change = np.eye(5)
+    change[2:] = np.hstack([np.tile(X.mean(axis=0), (3, 1)), np.tri(3) * [1, *np.exp(peer.params[3:])]])
+    errors = np.sqrt(np.diag(change @ peer.cov_params() @ change.T))
+    np.testing.assert_allclose(flat(fit.params, "c"), [*peer.params[:2], *cuts], rtol=1e-5)
+    np.testing.assert_allclose(flat(fit.standard_errors, "c"), errors, rtol=1e-5)
+    np.testing.assert_allclose(fit.probabilities(X), peer.predict(), atol=1e-6)
+
+
+def test_cut_points_give_a_category_its_baseline():
+    frame = pd.DataFrame({"x": X[:, 0], "group": np.where(X[:, 1] > 200, "high", "low")})
+    fit = symderive.train("ordinal", frame, RATINGS, errors="robust")
+    assert fit.features == ["x", "group=low"]
+    assert fit.standard_errors is not None
+
+
+def test_censored_weibull():
+    times = np.exp(Z) * np.random.default_rng(1).weibull(1.7, N)
+    seen, times = times < 1.5, np.minimum(times, 1.5)
+
+    class Peer(GenericLikelihoodModel):
+        def loglikeobs(self, p):
+            law = weibull_min(p[2], scale=np.exp(p[0] + p[1] * X[:, 0]))
+            return np.where(seen, law.logpdf(times), law.logsf(times))
+
+    peer = Peer(times, A).fit([0, 0.5, 1], "newton", disp=0)
+    fit = symderive.train("weibull", X[:, 0], times, data={"event": seen}, errors="likelihood")
+    np.testing.assert_allclose(flat(fit.params, "k"), peer.params, rtol=1e-5)
+    np.testing.assert_allclose(flat(fit.standard_errors, "k"), peer.bse, rtol=1e-4)
+
+
+def test_michaelis_menten():
+    x = np.geomspace(0.02, 1.1, 12)
+    y = 210 * x / (0.06 + x) + np.random.default_rng(0).normal(0, 8, 12)
+    fit, peer = symderive.train("michaelis_menten", x, y), curve_fit(lambda x, a, b: a * x / (b + x), x, y, [200, 0.1])
+    np.testing.assert_allclose([fit.params["Vmax"], fit.params["Km"]], peer[0], rtol=1e-5)
+
+
+@both_kinds
+def test_a_softmax_is_reported_against_its_first_class(kind, cov_type):
+    estimates = symderive.train("softmax", X, RATINGS, errors=kind).estimates
+    peer = sm.MNLogit(RATINGS, A).fit(disp=0, cov_type=cov_type)
+    for ours, theirs in ((estimates.values, peer.params), (estimates.standard_errors, peer.bse)):
+        np.testing.assert_allclose(np.column_stack([ours["b"], ours["W"]]), [[0, 0, 0], *theirs.T], rtol=1e-6)
+
+
+def test_errors_of_a_weighted_polynomial_are_those_of_its_raw_powers():
+    fit = symderive.train("linear", X[:, 1], MEASURED, degree=2, weights=YEARS, errors="robust")
+    agree(fit, sm.WLS(MEASURED, X[:, 1:] ** [0, 1, 2], YEARS).fit(cov_type="HC0"))
+
+
+@pytest.mark.parametrize(
+    ("model", "columns", "y", "options", "reason"),
+    [
+        ("logistic", X, BINARY, {"l2": 0.1}, "penalty"),
+        ("logistic", X, Z > 0, {}, "penalty"),
+        ("logistic", X, BINARY, {"epochs": 1}, "not converged"),
+        ("logistic", X[:, [0, 1, 1]], BINARY, {}, "cannot tell some values of w apart"),
+        ("hinge", X, BINARY, {}, "corners"),
+        ("linear", X[:3], MEASURED[:3], {}, "no more rows"),
+    ],
+)
+def test_errors_that_would_mislead_are_withheld(model, columns, y, options, reason):
+    fit = symderive.train(model, columns, y, errors="robust", **options)
+    assert fit.standard_errors is None
+    assert reason in fit.notes[-1]
+
+
+def test_the_table_has_estimates_errors_and_intervals():
+    table, peer = as_csv(dose=X[:, 0], y=BINARY), sm.Logit(BINARY, A[:, :2]).fit(disp=0)
+    report = run("train", "logistic", "-", "--target", "y", "--split", "none", "--errors", "likelihood", table=table)
+    (line,) = (line for line in report.stdout.splitlines() if line.startswith("w[dose]"))
+    assert list(map(float, line.split()[1:])) == pytest.approx([peer.params[1], peer.bse[1], *peer.conf_int()[1]], 1e-5)
+    errors = trained("logistic", table, "--split none --errors likelihood")["standard_errors"]
+    assert [errors["b"], *errors["w"]] == pytest.approx(peer.bse)
