@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from symderive.checking.differences import kinks
 from symderive.checking.differences.diagnosis import NOT_A_SUBGRADIENT, diagnose
+from symderive.checking.differences.noise import NEARBY
 from symderive.checking.differences.probing import Probe, Prober
 from symderive.checking.differences.problem import Problem
 from symderive.checking.differences.survey import Survey, survey
@@ -21,6 +22,11 @@ Params = Mapping[str, ArrayLike] | ArrayLike
 
 COARSEST_PRECISION = 0.01
 """A check that would let a larger relative error through is inconclusive."""
+
+# A gradient this much smaller than it is nearby belongs to a stationary point.
+_VANISHING = 1e-4
+# A loss that changes by less than this share of itself may be a constant, rounded in float32.
+_CONSTANT = 1e-6
 
 
 def check_gradient(loss: Function, grad: Function, params: Params, *, seed: int = 0) -> Report:
@@ -35,8 +41,10 @@ def check_gradient(loss: Function, grad: Function, params: Params, *, seed: int 
         prober = Prober(problem, np.random.default_rng(seed))
         surveys = [survey(prober, p) for p in problem.parameters if p.name not in problem.faults]
         reports = {s.parameter.name: _judge(prober, s) for s in _with_shared_kinks(prober, surveys)}
-    reports |= {name: ParamReport("wrong", diagnosis=fault) for name, fault in problem.faults.items()}
-    notes = (*problem.notes, *_notes(prober, surveys))
+        notes = (*problem.notes, *_notes(prober, surveys))
+    reports |= {
+        name: ParamReport("wrong", diagnosis=fault) for name, fault in (problem.faults | problem.lapses).items()
+    }
     return Report({p.name: reports[p.name] for p in problem.parameters}, notes)
 
 
@@ -95,7 +103,9 @@ def _judge(prober: Prober, survey: Survey) -> ParamReport:
         return replace(report, verdict="wrong", diagnosis=NOT_A_SUBGRADIENT if shared else diagnose(prober, survey))
     # The true error may be as large as the one seen and the band together.
     hidden = max([precision, *(relative(p.error + p.tolerance, p) for p in survey.singles)])
-    if hidden * (1 + COARSEST_PRECISION) > COARSEST_PRECISION:
+    if prober.problem.fickle:
+        return replace(report, verdict="inconclusive", diagnosis="The loss is finite in some calls and not in others.")
+    if not hidden * (1 + COARSEST_PRECISION) <= COARSEST_PRECISION:
         return replace(report, verdict="inconclusive", diagnosis=_obstacle(prober, hidden))
     return report
 
@@ -104,15 +114,15 @@ def _gradient_size(prober: Prober, survey: Survey) -> float:
     """What errors are relative to: the largest entry or, if the gradient vanishes here, its size nearby."""
     problem, span = prober.problem, survey.parameter.span
     given = abs(problem.gradient[span])
-    nearby = np.nan_to_num(abs(problem.grad(problem.point + 0.1 * prober.inward)[span]), posinf=0).max()
+    nearby = np.nan_to_num(abs(problem.grad(problem.point + NEARBY * prober.inward)[span]), posinf=0).max()
     slopes = [max(abs(p.low), abs(p.high)) for p in survey.singles if p.fails or p.kinked]
     size = max([given.max(), *slopes])
     if survey.fails and size > 0:
         return float(size)
-    if size > 1e-4 * nearby and (given > prober.slack[span]).any():
+    if size > _VANISHING * nearby and (given > prober.slack[span]).any():
         return float(size)
     # A loss that is constant, or constant but for rounding, has no scale to offer.
-    swing = max(prober.noise.swing, 1e-6 * min(1, abs(problem.value))) if prober.noise.swing else 1.0
+    swing = max(prober.noise.swing, _CONSTANT * min(1, abs(problem.value))) if prober.noise.swing else 1.0
     return float(max(size, nearby, swing / problem.typical[span].max()))
 
 
@@ -123,8 +133,8 @@ def _obstacle(prober: Prober, precision: float) -> str:
         cause = f": {problem.failure}" if problem.failure else ": it jumps, is infinitely steep or is not finite"
         return f"The loss has no slope to measure on either side of this point{cause}."
     missed = f"an error of {precision:.0%}" if precision < 1 else "even a wrong sign"
-    if noise.random or problem.random_gradient:
-        source = "The loss has random noise" if noise.random else "grad is random"
+    if prober.random_loss or not np.array_equal(*(problem.grad(problem.point) for _ in range(2)), equal_nan=True):
+        source = "The loss has random noise" if prober.random_loss else "grad is random"
         return f"{source}, which could hide {missed}. Fix the seed or the mini-batch, so that calls repeat."
     return (
         f"Rounding noise of about {noise.level:.1e} in a loss of {problem.value:.3g} could hide {missed}. "
@@ -133,7 +143,7 @@ def _obstacle(prober: Prober, precision: float) -> str:
 
 
 def _notes(prober: Prober, surveys: list[Survey]) -> Iterator[str]:
-    if prober.noise.random:
+    if prober.problem.loss(prober.problem.point) != prober.problem.value:
         yield f"The loss has random noise of about {prober.noise.level:.1e}, and was judged within that."
     if names := [s.parameter.name for s in surveys if s.kinked.size]:
         yield f"The loss has a kink in {', '.join(names)} at this point, where any subgradient is right."

@@ -1,6 +1,7 @@
 """Verdicts on right and wrong gradients of each hard kind. Every gradient here was derived on paper."""
 
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
@@ -312,3 +313,33 @@ def noisy_sine(level, rng):
 
 def scaled_cosine(factor, w):
     return factor * np.cos(w)
+
+
+def now_and_then(function, every):
+    calls = count(1)
+    return lambda w: function(w) * (1 if next(calls) % every else np.nan)
+
+
+@pytest.mark.parametrize(
+    ("loss", "grad", "point"),
+    [
+        (squares, lambda w: squares_grad(w) * (1 if np.array_equal(w, W) else np.nan), W),
+        (squares, now_and_then(squares_grad, 3), W),
+        (lambda w: np.sum(np.maximum(w, 0) ** 1.5), lambda w: 1.5 * np.sqrt(w), [0.0, 2]),
+    ],
+    ids=["all around", "now and then", "on one side"],
+)
+def test_a_gradient_that_is_nan_where_the_loss_is_finite_is_wrong(loss, grad, point):
+    result = check_gradient(loss, grad, point).params["x"]
+    assert (result.verdict, "NaN" in result.diagnosis) == ("wrong", True)
+
+
+@pytest.mark.parametrize("every", [2, 7, 100])
+def test_a_loss_that_is_nan_now_and_then_is_never_right(every):
+    assert check_gradient(now_and_then(squares, every), squares_grad, W).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("size", [5, 100])
+def test_an_entry_that_makes_the_loss_nan_whenever_it_moves_is_never_right(size):
+    point = np.arange(1.0, size + 1)
+    assert not check_gradient(lambda w: w @ w if w[1] == 2 else np.nan, lambda w: 2 * w, point)

@@ -9,13 +9,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from symderive.checking.differences import large
-from symderive.checking.differences.probing import Probe, Prober
+from symderive.checking.differences.probing import FEW, Probe, Prober
 from symderive.checking.differences.problem import Indices, Parameter, Problem, Vector
-from symderive.checking.differences.survey import SMALL, Survey
+from symderive.checking.differences.survey import Survey, sweep
 from symderive.checking.report import subscript
 
+# A slip is named only if chance would fit as well less than once in this many times.
 _ODDS = 100
+# A repair inherits noise from the probes that it was fitted to, and float32's from the numbers in the slip.
+_REPAIR_TOLERANCES, _REPAIR_ROUNDING = 1.5, 1e-5
+# Beside a place that is wrong, the rest counts as right only if an error this much smaller would have shown there.
+_SMALLER = 10
+_DIGITS = 4
 
 NOT_A_SUBGRADIENT = (
     "The loss has a kink here. Each entry is possible alone, but together they are not a subgradient, "
@@ -65,7 +70,7 @@ def _repairs(problem: Problem, parameter: Parameter, probes: list[Probe]) -> Ite
 
     if parameter.given.dtype.kind != "f":
         slip = f"the gradient is truncated to integers, because {name} has dtype {parameter.given.dtype}"
-        yield f"{slip}; it is right when {name} is given as floats", problem.grad(point.copy()), False
+        yield f"{slip}; it is right when {name} is given as floats", problem.grad(point), False
 
     if ratio := 1 + _fit(gradient, probes):
         yield from _factors(gradient, 1 / ratio, probes)
@@ -73,7 +78,9 @@ def _repairs(problem: Problem, parameter: Parameter, probes: list[Probe]) -> Ite
     for term, spelled, penalty in ((point, name, "an L2"), (np.sign(point), f"sign({name})", "an L1")):
         if c := _fit(term, probes):
             slip = f"a term proportional to {spelled} is {'missing' if c > 0 else 'in excess'}"
-            slip += f", as with {penalty} regulariser: {'add' if c > 0 else 'subtract'} {abs(c):.4g} * {spelled}"
+            slip += (
+                f", as with {penalty} regulariser: {'add' if c > 0 else 'subtract'} {abs(c):.{_DIGITS}g} * {spelled}"
+            )
             yield slip, gradient + c * term, True
 
 
@@ -91,7 +98,7 @@ def _factors(gradient: Vector, factor: float, probes: list[Probe]) -> Iterator[t
         else:
             cause = "" if n == 2 else f", as when the loss is a sum over N = {n} and 1/N is in excess"
             yield f"{lead}: it is {n} times too small (1/{n} of the truth){cause}", sign * gradient * n, False
-    digits = 4 + max(0, -math.floor(math.log10(abs(size - 1) or 1)) - 1)
+    digits = _DIGITS + max(0, -math.floor(math.log10(abs(size - 1) or 1)) - 1)
     yield f"{lead}: it is {size:.{digits}g} times the truth", gradient / factor, True
 
 
@@ -121,7 +128,7 @@ def _explains(repaired: Vector, probes: list[Probe], fitted: bool) -> bool:
     """Whether the repair meets every probe, against long odds. A fitted number meets one probe for free."""
     log_odds = []
     for probe in probes:
-        allowed = 1.5 * probe.tolerance + 1e-5 * probe.error
+        allowed = _REPAIR_TOLERANCES * probe.tolerance + _REPAIR_ROUNDING * probe.error
         if not probe.low - allowed <= probe.along(repaired) <= probe.high + allowed:
             return False
         if probe.fails:
@@ -135,21 +142,20 @@ def _places(prober: Prober, survey: Survey) -> Iterator[tuple[str, list[Probe]]]
     failing = [probe for probe in survey.singles if probe.fails]
     if not failing:
         return
-    # The rest counts as right only if an error a tenth as large would have shown there.
-    visible = max(probe.error for probe in failing) / 10
+    visible = max(probe.error for probe in failing) / _SMALLER
     index, grid = parameter.index(failing[0].entries[0]), parameter.entries.reshape(parameter.given.shape)
     places = {f"the entry {parameter.name}{subscript(index)}": failing[0].entries}
     if grid.ndim == 2:
         places |= {f"row {index[0]}": grid[index[0]], f"column {index[1]}": grid[:, index[1]]}
     for place, inside in places.items():
         if inside.size < grid.size and _right_outside(prober, survey, inside, visible):
-            yield place, [prober.entry(entry) for entry in inside[:SMALL]] if inside.size > 1 else failing
+            yield place, [prober.entry(entry) for entry in inside[:FEW]] if inside.size > 1 else failing
 
 
 def _right_outside(prober: Prober, survey: Survey, inside: Indices, visible: float) -> bool:
     rest = [probe for probe in survey.singles if probe.entries[0] not in inside]
     if not survey.complete and not any(probe.fails for probe in rest):
         entries = np.setdiff1d(survey.parameter.entries, np.concatenate([inside, survey.kinked]))
-        rest += large.sweep(prober, entries) if entries.size else []
+        rest += sweep(prober, entries)
     blind = [probe.tolerance > visible * abs(probe.weights).max() for probe in rest]
     return not any(probe.fails for probe in rest) and sum(blind) <= len(blind) / 2

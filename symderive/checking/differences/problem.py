@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,8 @@ Vector = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 EPSILON = float(np.finfo(float).eps)
+# Within this relative distance a point is the given one but for rounding, so a NaN there is a NaN here.
+_AT_THE_POINT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,24 @@ class Problem:
         """For each parameter whose gradient is missing, misshapen or not finite, the message."""
         self.failure: str | None = None
         """The last exception that the loss raised away from the point."""
+        self.lapses: dict[str, str] = {}
+        """For each parameter whose gradient was finite at first and NaN in a later call, the message."""
+        self.fickle = False
+        """Whether the loss has been both finite and not, for the same arguments."""
         self.value = self._first_loss()
         self.gradient = self._first_gradient()
+        for side in (-1, 0, 1):
+            self.grad(self.point + side * _AT_THE_POINT / 2 * self.scale)
 
     def loss(self, point: Vector) -> float:
-        """The loss in float64, or NaN outside its domain. `point` may be overwritten."""
+        """The loss in float64, or NaN outside its domain."""
+        if math.isnan(value := self._loss(self._split(point))):
+            self.fickle |= not math.isnan(self._loss(self._split(point)))
+        return value
+
+    def _loss(self, arrays: dict[str, Any]) -> float:
         try:
-            value = np.asarray(self._call("loss", self._split(point))).item()
+            value = np.asarray(self._call("loss", arrays)).item()
             return float(value) if math.isfinite(value) else math.nan
         except FAILURES as error:
             self.failure = usercode.describe(error, "loss")
@@ -76,24 +88,37 @@ class Problem:
 
     def grad(self, point: Vector, *, rounded: bool = False) -> Vector:
         """The gradient, with NaN where there is none. `rounded` keeps the float dtypes that were given."""
+        kinds = "f" if rounded else ""
         try:
-            arrays = self._by_name(self._call("grad", self._split(point, "f" if rounded else "")))
-            return self._join(arrays)
+            gradient = self._join(self._by_name(self._call("grad", self._split(point, kinds))))
         except FAILURES:
             return np.full(point.size, np.nan)
+        lapsed = [p for p in self.parameters if p.name not in self.faults and np.isnan(gradient[p.span]).any()]
+        here = lapsed and (abs(point - self.point) <= _AT_THE_POINT * self.scale).all()
+        if here and math.isfinite(self._loss(self._split(point, kinds))):
+            for p in lapsed:
+                spot = first_nonfinite(p.name, gradient[p.span].reshape(p.given.shape))
+                self.lapses[p.name] = f"The gradient is {spot} in a later call, at this point or within rounding of it."
+        return gradient
 
-    @cached_property
-    def random_gradient(self) -> bool:
-        """Whether `grad` differs between calls with the same arguments."""
-        first, *others = (self.grad(self.point.copy()) for _ in range(3))
-        return not all(np.array_equal(first, other, equal_nan=True) for other in others)
+    def moved(self, entries: Indices, move: Vector) -> Vector:
+        """A copy of the point, with `move` added to these entries."""
+        point = self.point.copy()
+        point[entries] += move
+        return point
+
+    def unit(self, entries: Indices, weights: Vector) -> float:
+        """The longest step along a direction that moves no entry by more than its own size."""
+        return float(np.min(self.scale[entries] / abs(weights)))
 
     def _split(self, point: Vector, kept_kinds: str = "") -> dict[str, Any]:
         arrays = {}
         for p in self.parameters:
-            array = point[p.span].reshape(p.given.shape)
-            if p.given.dtype.kind in kept_kinds:
-                array = array.astype(p.given.dtype)
+            array = (
+                point[p.span]
+                .reshape(p.given.shape)
+                .astype(p.given.dtype if p.given.dtype.kind in kept_kinds else float)
+            )
             arrays[p.name] = array[()] if p.scalar else array
         return arrays
 
@@ -115,7 +140,7 @@ class Problem:
 
     def _at_point(self, role: str) -> dict[str, Any]:
         """The loss is measured in float64, but the gradient is judged with the dtypes given."""
-        return self._split(self.point.copy(), "fiu" if role == "grad" else "")
+        return self._split(self.point, "fiu" if role == "grad" else "")
 
     def _line(self, role: str, find: Callable[..., str] = usercode.returning_line) -> str:
         return find(self._functions[role], lambda: self._call(role, self._at_point(role)))

@@ -12,13 +12,22 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from operator import attrgetter, mul
 
-from symderive.checking.differences.noise import Noise
+from symderive.checking.differences.noise import FLOOR, Noise
 
 RATIO = math.exp(0.75)
 """Between rungs. At exactly 2, one step that fits a wave's period would make all larger ones fit it too."""
 
+SPAN = RATIO**4
+"""From the shortest step that an estimate takes to the longest."""
+
+# The half-width of a band, in standard deviations. Noise passes it in a few of a million measurements.
 _DEVIATIONS = 4.5
-_ENOUGH = 1e-11
+# Rungs agree if they differ by at most this many deviations, and clearly disagree beyond two bands.
+_AGREEING, _DISAGREEING = 3, 2 * _DEVIATIONS
+# The rule's own arithmetic errs by this share of the steepest quotient.
+_ARITHMETIC = FLOOR / 100
+# A step shows a gap between two slopes once the gap times the step is this many times the noise.
+_SHOWING = 200
 _BAND = attrgetter("band")
 
 
@@ -75,13 +84,13 @@ class _Ladder:
         value = sum(map(mul, rule.weights, quotients))
         drift = abs(value - sum(map(mul, rule.weights, quotients[1:])))
         steepest = max(map(abs, quotients))
-        scatter = rule.gain * (self.noise.level / step + self.noise.epsilon * steepest) + _ENOUGH / 100 * steepest
+        scatter = rule.gain * (self.noise.level / step + self.noise.epsilon * steepest) + _ARITHMETIC * steepest
         return Estimate(value, _DEVIATIONS * scatter + drift, step, rule), drift / max(scatter, sys.float_info.min)
 
     def descend(self, rule: Rule, smallest: float) -> int | None:
         """The first rung on the way down at which the function is smooth to within its noise."""
         rung = 0
-        while not self.estimate(rule, rung)[1] <= 3:  # NaN outside the domain
+        while not self.estimate(rule, rung)[1] <= _AGREEING:  # NaN outside the domain
             rung -= 1
             if self.step * RATIO**rung < smallest:
                 return None
@@ -90,7 +99,7 @@ class _Ladder:
     def climb(self, rule: Rule, rung: int, largest: float) -> Estimate:
         """The narrowest estimate from this rung up to the first that shows more than noise."""
         best, drift = self.estimate(rule, rung)
-        while drift <= 2 * _DEVIATIONS and best.band > _ENOUGH * abs(best.value):
+        while drift <= _DISAGREEING and best.band > FLOOR * abs(best.value):
             rung += 1
             if self.step * RATIO ** (rung + len(rule.weights)) > largest:
                 break
@@ -115,9 +124,9 @@ def measure_slopes(
         return sided
     if (gap := abs(sided[0].value - sided[1].value)) > sided[0].band + sided[1].band:
         # From afar a tight bend looks like a kink, so look again at the finest step that still shows the gap.
-        finest = max(200 * noise.level / gap, 100 * smallest)
+        finest = _SHOWING * max(noise.level / gap, smallest)
         rung = math.ceil(math.log(finest / first, RATIO))
-        if rung < min(rungs.values()) - 2:
+        if rung + len(sided[0].rule.weights) <= min(rungs.values()):
             for far in sided:
                 near, _ = ladder.estimate(far.rule, rung)
                 if abs(near.value - far.value) > near.band + far.band:
