@@ -1,10 +1,30 @@
 """The errors that symderive raises. Each message names the cause and is fit to show as it is."""
 
+import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import ClassVar
 
 OWN_FAULT = 70  # the exit status EX_SOFTWARE of sysexits.h
+
+_silencing = threading.Lock()
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Ignore warnings. Their filters belong to the whole process, so of callers that overlap, only the first acts.
+
+    A second would save the first one's filter, and put it back for good.
+    """
+    if not _silencing.acquire(blocking=False):
+        yield
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        _silencing.release()
 
 
 class Option:

@@ -2,14 +2,18 @@
 
 import gc
 import json
+import multiprocessing
 import os
+import signal
 import subprocess
 import sys
 import threading
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
+import mpmath
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -20,10 +24,11 @@ import symderive
 from symderive.algebra import memory
 from symderive.cli import main
 from symderive.codegen.blas import serial_blas
-from symderive.errors import DerivationError, DivergenceError, SymderiveError
+from symderive.errors import DerivationError, DivergenceError, SymderiveError, without_warnings
 from symderive.files import write_atomically
 
 COMMAND = [sys.executable, "-m", "symderive"]
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(symderive.__file__).parents[1])}
 DATA = {"w": np.ones(3), "b": 0.0, "x": np.ones((20, 3)), "y": np.ones(20)}
 
 
@@ -59,6 +64,77 @@ def test_the_hosts_limits_hold_during_and_after_calls_from_its_threads():
         assert blas_threads() == before
         kernel.loss_and_grad(**DATA)
         assert pool.submit(limit_is_obeyed, 3).result()
+
+
+def test_overlapping_calls_leave_the_warning_filters_as_they_were():
+    before, first, second = list(warnings.filters), without_warnings(), without_warnings()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    second.__exit__(None, None, None)
+    assert warnings.filters == before
+
+
+def test_verifying_from_threads_leaves_every_setting_of_the_process_as_it_was():
+    def settings():
+        return mpmath.mp.prec, blas_threads(), np.geterr(), sys.getrecursionlimit(), list(warnings.filters)
+
+    def verdict(seed):
+        return symderive.verify("logistic", claims=["d_z = yhat - y", "d_b = 2 * d_z"] * (seed % 2), seed=seed).verdict
+
+    verdict(0), verdict(1)  # importing a library may add a filter
+    with mpmath.workdps(23):
+        before = settings()
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(verdict, range(4))) == ["right", "wrong"] * 2
+        assert settings() == before
+
+
+def test_a_kernel_that_has_been_called_goes_to_another_process():
+    kernel = symderive.compile("logistic")
+    loss, _ = kernel.loss_and_grad(**DATA)
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply_async(kernel.loss_and_grad, kwds=DATA).get(timeout=120)[0] == loss
+    assert loss == pytest.approx(np.log1p(np.exp(-3)))
+
+
+STALLED = """
+import sys, time
+from symderive.cli import main, run
+from symderive.files import write_atomically
+
+def rows():
+    yield b"new"
+    print("writing", flush=True)
+    time.sleep(120)
+
+main.commands["models"].callback = lambda **_: write_atomically("out.csv", rows())
+sys.argv[1:] = ["models"]
+run()
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_terminated_command_leaves_no_draft_and_the_old_file_whole(tmp_path):
+    (tmp_path / "out.csv").write_text("old")
+    with subprocess.Popen(
+        [sys.executable, "-c", STALLED], cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.PIPE
+    ) as child:
+        assert child.stdout.readline() == b"writing\n"
+        child.terminate()
+    assert child.returncode == -signal.SIGTERM
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.csv": "old"}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_a_command_that_is_terminated_while_it_reads_a_table_leaves_no_copy(tmp_path):
+    command, environment = [*COMMAND, "train", "linear", "-"], ENVIRONMENT | {"TMPDIR": str(tmp_path)}
+    with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE) as child:
+        child.stdin.write(b"x,y\n" + b"1,2\n" * 500_000)  # more than a pipe holds, so reading has begun
+        child.stdin.flush()
+        child.terminate()
+        assert child.wait() == -signal.SIGTERM
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_threads_that_save_to_one_path_all_succeed_and_leave_one_whole_file(tmp_path):

@@ -1,7 +1,6 @@
 """Checking a gradient against its loss, with both as black boxes and no tolerance to choose."""
 
 import math
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +16,7 @@ from symderive.checking.differences.problem import Problem
 from symderive.checking.differences.survey import Survey, survey
 from symderive.checking.report import ParamReport, Report
 from symderive.checking.usercode import Function
+from symderive.errors import without_warnings
 
 Params = Mapping[str, ArrayLike] | ArrayLike
 
@@ -60,7 +60,7 @@ def assert_gradient(loss: Function, grad: Function, params: Params, *, seed: int
 @contextmanager
 def quietly() -> Iterator[None]:
     """Steps often leave the domain of a loss. The warnings that this causes are not the user's concern."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with np.errstate(all="ignore"), without_warnings():
         yield
 
 

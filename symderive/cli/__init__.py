@@ -98,13 +98,26 @@ def run() -> None:
         sys.stdout.reconfigure(encoding="utf-8")  # results hold ŷ, and a pipe on Windows would not
     if hasattr(signal, "SIGPIPE"):  # a closed pipe must not give the exit status of a wrong gradient
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    if unwinding := signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _unwind)
     try:
         main(prog_name="symderive")
     except OSError:  # click could not print a usage error
         sys.exit(INPUT_OR_OUTPUT_ERROR)
     finally:
+        if unwinding and signal.signal(signal.SIGTERM, signal.SIG_DFL) == signal.SIG_DFL:  # `_unwind` has run
+            signal.raise_signal(signal.SIGTERM)
         gc.freeze()
         _flush_output()
+
+
+class _Terminated(BaseException):
+    """SIGTERM as an exception, so that drafts and temporary folders are removed before it ends the process."""
+
+
+def _unwind(number: int, frame: object) -> NoReturn:
+    signal.signal(number, signal.SIG_DFL)
+    raise _Terminated
 
 
 def _flush_output() -> None:

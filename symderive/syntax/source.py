@@ -6,11 +6,10 @@ import ast
 import math
 import re
 import sys
-import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from symderive.errors import ModelError
+from symderive.errors import ModelError, without_warnings
 
 MAX_CHARACTERS = 100_000
 SHOWN = 100  # characters on each side of a fault in a long line
@@ -59,7 +58,7 @@ def syntax_tree(text: str) -> ast.Module:
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(f"the text is beyond the limit of {MAX_CHARACTERS:,} characters")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             # In a title, \xi is TeX and no escape.
             return ast.parse(re.sub(_PROSE, lambda prose: _with_backslashes(prose[0], "/"), text, flags=re.S))
     except SyntaxError as error:

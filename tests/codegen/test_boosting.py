@@ -5,7 +5,9 @@ import re
 import subprocess
 import sys
 import textwrap
+from functools import partial
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import lightgbm
@@ -174,6 +176,34 @@ def test_a_quantile_of_penguins_is_as_good_as_the_librarys_own(reference_dir, gr
     assert ours < 1.1 * theirs
 
 
+GAUSSIAN = "loss = log(sigma) + (y - yhat)**2 / (2 * sigma**2)"
+SPREADS = {
+    "two entries": (
+        model_of("Real", f"yhat = z[0]\nsigma = exp(z[1])\n{GAUSSIAN}", "W: Param[2, D]\nz = W @ x"),
+        np.exp,
+    ),
+    "two layers": (
+        symderive.load(Path(__file__).parents[1] / "models" / "heteroscedastic.model"),
+        partial(np.logaddexp, 0),
+    ),
+}
+
+
+@LIBRARIES
+@pytest.mark.parametrize("unit", [1e-3, 1e4])
+@pytest.mark.parametrize("kind", SPREADS)
+def test_a_mean_and_a_scale_are_learnt_together_in_any_units(kind, unit, library):
+    (model, scale_of), rng = SPREADS[kind], np.random.default_rng(2)
+    features = rng.integers(0, 2, size=(2000, 2)).astype(float)
+    mean, scale = 50 + 4 * features[:, 0], 1 + 2 * features[:, 1]
+    for run in run_recipes(model, library, unit * rng.normal(mean, scale), features, rounds=80):
+        trained = getattr(run, "booster", None) or run.estimator
+        rows = xgboost.DMatrix(run.X_valid) if isinstance(trained, xgboost.Booster) else run.X_valid
+        raw = run.start + trained.predict(rows, **{"output_margin" if library == "xgboost" else "raw_score": True})
+        assert rms(run.yhat / unit - mean[1500:]) < 0.3
+        assert rms(np.log(scale_of(raw[:, 1]) / unit / scale[1500:])) < 0.15
+
+
 @LIBRARIES
 def test_heavy_tailed_counts_are_learnt(library):
     rate = np.exp(4 * X[:, 0])
@@ -188,6 +218,13 @@ def test_the_starting_score_is_the_best_constant(size):
     gamma = exported(model_of("Positive", "loss = y / exp(z) + z"), "xgboost")
     assert gamma.starting_score(y, weights) == pytest.approx(np.log(np.average(y, weights=weights)), abs=1e-4)
     assert exported("linear", "lightgbm").starting_score(y) == pytest.approx(y.mean(), rel=1e-4)
+
+
+def test_the_starting_shape_is_not_one_at_which_the_loss_cancels():
+    lines = "r = exp(z[1])\nm = exp(z[0])\nloss = lgamma(r) - lgamma(y + r) - r*log(r/(r + m)) - y*log(m/(r + m))"
+    ours = exported(model_of("Count", lines, "W: Param[2, D]\nz = W @ x"), "lightgbm")
+    y = np.random.default_rng(0).negative_binomial(2, 2 / (2 + 50), 1000)
+    assert np.exp(ours.starting_score(y)) == pytest.approx([y.mean(), 2], rel=0.1)
 
 
 @LIBRARIES
@@ -234,7 +271,8 @@ def test_the_hessian_is_positive_unless_the_true_one_is_asked_for():
         ("logistic", [-1, 1], np.zeros(2), "0 or 1"),
         ("logistic", [0, 1], np.zeros((2, 2)), "takes 1 scores a row, not 2"),
         ("hinge", [-1, 0, 1], np.zeros(3), "-1 or"),
-        ("poisson", [1, -2], np.zeros(2), "zero or more"),
+        ("poisson", [1, -2], np.zeros(2), ">= 0, but row 1 has -2"),
+        (model_of("Real", "assert 0 < y < 1\nloss = (sigmoid(z) - y)**2"), [0.5, 1], np.zeros(2), "< 1, but row 1"),
         ("poisson", [1, 2], [0, 800], "no finite slope"),
         ("linear", [1, np.nan], np.zeros(2), "finite"),
     ],
@@ -244,6 +282,7 @@ def test_labels_and_scores_that_do_not_suit_the_model_are_refused(model, labels,
         exported(model, "xgboost").sklearn_objective(labels, scores)
 
 
+TWO_LAYERS = "w: Param[D]\nv: Param[D]"
 OFFSET = "t: Input\nw: Param[D]\nb: Param\n"
 
 
@@ -251,6 +290,8 @@ OFFSET = "t: Input\nw: Param[D]\nb: Param\n"
     ("model", "reason"),
     [
         ("attention", "exactly one target"),
+        (symderive.parse("x: Input[D]\nout = 2 * x"), "is a layer"),
+        (model_of("Real", "loss = (w @ x - y)**2 * exp(v @ x) + w @ w", TWO_LAYERS), "no score|needs"),
         (symderive.load("linear", loss="(z - y)**2 + w @ w"), "no score"),
         (symderive.load("linear", loss="(z - y)**2 * sum(x)"), "needs x"),
         (model_of("Count", "z = w @ x + b + log(t)\nloss = exp(z) - y * z", OFFSET), "base_margin"),

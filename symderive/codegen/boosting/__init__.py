@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import ast
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
-from symderive.algebra.quantities import Quantity
+from symderive.algebra.quantities import Domain, Quantity
 from symderive.calculus.batch import with_examples
 from symderive.calculus.kinks import kinks
 from symderive.codegen import source
@@ -23,6 +24,7 @@ from symderive.codegen.boosting.scores import for_trees
 from symderive.codegen.kernel import Kernel
 
 _FUNCTIONS = ("objective", "sklearn_objective", "metric", "sklearn_metric", "gradient_and_hessian", "starting_score")
+_SETTINGS = ("domain", "bounds", "entries", "links", "newton")
 _ANY_LENGTH = 3
 
 _ADVICE = (
@@ -41,7 +43,7 @@ def for_lightgbm(kernel: Kernel) -> str:
 
 
 def _module(kernel: Kernel, library: str, kind: type[Objective], usage: Callable[[Quantity, int | None], str]) -> str:
-    kernel = for_trees(kernel, library)
+    written, kernel = kernel.model, for_trees(kernel, library)
     model, score, (target,) = kernel.model, kernel.score, kernel.model.targets
     assert target.domain is not None
     length = model.sizes.get(score.shape[0], _ANY_LENGTH) if len(score.shape) > 1 else 1
@@ -53,28 +55,37 @@ def _module(kernel: Kernel, library: str, kind: type[Objective], usage: Callable
     def calling(program: Any) -> Any:
         return lambda z, y: program(**{score.name: z, target.name: y})
 
-    loss = kind(calling(kernel.slope_and_curvature), calling(kernel.losses), target.domain.name, entries)
+    loss = kind(
+        calling(kernel.slope_and_curvature), calling(kernel.losses), target.domain.name, _bounds(target.domain), entries
+    )
     loss = with_links(loss, length)
     names = (*_FUNCTIONS, "by_row") if entries is None and hasattr(loss, "by_row") else _FUNCTIONS
-    settings = ", ".join(f"{name}={getattr(loss, name)!r}" for name in ("domain", "entries", "links", "newton"))
+    settings = "".join(f"    {name}={getattr(loss, name)!r},\n" for name in _SETTINGS)
     imports, carried = _carried(objective, inspect.getmodule(kind))
     functions = [
         source.function("derivatives", derivatives, "tuple[Array, Array]", "The loss's first and second derivative."),
         source.function("losses", losses, "Array", "Each row's loss."),
         source.function("link", kernel.link.code, "Array", "The prediction for raw scores."),
         *carried,
-        f"_loss = {kind.__name__}(derivatives, losses, {settings})\n"
+        f"_loss = {kind.__name__}(\n    derivatives,\n    losses,\n{settings})\n"
         + "\n".join(f"{name} = _loss.{name}" for name in names),
     ]
     about = source.paragraphs(
         f"A custom objective for {library}, derived by symderive. The trees supply the score {score.name}.",
+        "It has a column for each layer, in the order of their weights in the model." * (model != written),
         _labels(target),
         usage(target, entries),
         _ADVICE.format(library=library),
-        " ".join(kinks(model)),
+        " ".join(kinks(written)),
     )
-    text = source.module(model, about, [derivatives, losses, kernel.link.code], functions)
+    text = source.module(written, about, [derivatives, losses, kernel.link.code], functions)
     return text.replace("\nfrom typing import Any\n", f"\n{imports}\n", 1)
+
+
+def _bounds(domain: Domain) -> tuple[tuple[str, float], ...]:
+    """A type with two values has a check of its own."""
+    ends = ((">" if domain.open_low else ">=", domain.low), ("<" if domain.open_high else "<=", domain.high))
+    return tuple((relation, float(end)) for relation, end in ends if math.isfinite(end) and not domain.values)
 
 
 def _labels(target: Quantity) -> str:

@@ -42,7 +42,8 @@ def _along(loss: Objective, entry: int, length: int) -> Callable[[Array, Array],
     def derivatives(z: Array, y: Array) -> tuple[Array, Array]:
         if loss.entries == 1:
             return loss.derivatives(z, y)
-        scores = np.ones((len(z), length))
+        # A scale can pass for a location while the other entries are far from the label, so they take turns at it.
+        scores = np.where(np.arange(len(z)) // len(_LABELS) % 2, y, 1.0)[:, None] * np.ones(length)
         scores[:, entry if loss.entries else slice(None)] = z if loss.entries else z[:, None]
         gradient, hessian = loss.derivatives(scores, y if loss.entries else np.ones_like(scores) * y[:, None])
         return gradient[:, entry], hessian[:, entry]

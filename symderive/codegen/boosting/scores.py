@@ -7,6 +7,7 @@ from sympy import S
 from symderive.algebra.graph import downstream, upstream
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.trees import mentions, substitute
+from symderive.codegen.boosting.heads import joined
 from symderive.codegen.kernel import Kernel
 from symderive.errors import ModelError
 
@@ -15,7 +16,9 @@ _ABOUT_OFFSETS = "Leave an offset out of the model, and add it to XGBoost's base
 
 def for_trees(kernel: Kernel, library: str) -> Kernel:
     """A kernel whose loss depends on one score and one target alone."""
-    if reason := _obstacle(kernel):
+    if not kernel.model.is_layer and kernel.structure.score is None and (model := joined(kernel.model)):
+        kernel = Kernel(model)
+    if reason := "it is a layer, and has no loss" if kernel.model.is_layer else _obstacle(kernel):
         raise ModelError(f"cannot be an objective for {library}: {reason}")
     return kernel
 

@@ -14,8 +14,10 @@ PERFECT_SCORES: dict[str, Callable[[Array], Array]] = {
     "identity": lambda y: y,
     "log": np.log,
     "log1p": np.log1p,
+    "logit": lambda y: np.log(y) - np.log1p(-y),
     "softplus": lambda y: y + np.log(-np.expm1(-y)),
 }
+RELATIONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
 # Both libraries keep labels in float32, so probabilities sum to 1 only this closely.
 SUM_TOLERANCE = 1e-4
 # The least Hessian, as in XGBoost's own objectives.
@@ -38,6 +40,8 @@ class Objective:
     losses: Callable[[Array, Array], Array]
     domain: str
     """The target's type in the model."""
+    bounds: tuple[tuple[str, float], ...] = ()
+    """What every label satisfies, such as (">", 0)."""
     entries: int | None = 1
     """How many scores a row has. None if the target is a vector, with a score for each entry."""
     links: tuple[str | None, ...] = (None,)
@@ -81,14 +85,17 @@ class Objective:
         # A score is on the labels' own scale, on that of their spread, on the log scale of either, or has no units.
         sizes = np.append(np.quantile(y, np.linspace(0, 1, 21)), y.std() * np.logspace(-2, 1, 4))
         wide = np.unique([*sizes, *np.log(sizes[sizes > 0]), *np.linspace(-20, 20, 21)])
-        for column in [*columns] * (SWEEPS if entries > 1 else 1):
-            grid = wide
+        for entry in [*range(entries)] * (SWEEPS if entries > 1 else 1):
+            column, grid = columns[entry], wide
             for _ in range(ZOOMS):
-                costs = np.empty(len(grid))
+                costs, here = np.empty(len(grid)), int(np.argmin(np.abs(grid - column[0])))
                 for k, value in enumerate(grid):
                     column[:] = value
                     costs[k] = self._cost(z, y, weight)
-                best = int(np.argmin(np.where(np.isfinite(costs), costs, np.inf)))
+                costs[~np.isfinite(costs)] = np.inf
+                # At an absurd value of a shape, cancellation can fake a low loss, so a shape only walks downhill.
+                is_shape = entries > 1 and not self.links[entry % len(self.links)] and costs[here] < np.inf
+                best = _downhill(costs, here) if is_shape else int(np.argmin(costs))
                 column[:] = grid[best]
                 below, above = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
                 grid = np.unique(np.linspace([below, column[0]], [column[0], above], 6))
@@ -114,7 +121,7 @@ class Objective:
             y = np.equal.outer(y.ravel(), range(entries)).astype(float)
         if y.size != (rows if self.entries else z.size):
             raise ValueError(f"the labels have shape {y.shape}, which does not suit scores of shape {z.shape}")
-        y = _in_domain(y.reshape(rows if self.entries else z.shape), self.domain)
+        y = _in_domain(y.reshape(rows if self.entries else z.shape), self.domain, self.bounds)
         weight = np.asarray(weights, dtype=float) if weights is not None and np.size(weights) else None
         return z.ravel() if self.entries == 1 else z, y, weight
 
@@ -144,13 +151,13 @@ class Objective:
         typical = np.apply_along_axis(_typical, 0, np.abs(residual))
         distance = np.maximum(np.abs(residual), SHORTEST_RESIDUAL * typical)
         slope, _ = self.derivatives(np.where(known, perfect + np.copysign(distance, residual), z), y)
-        # Without a perfect score, as for a scale, a step is at most as long as it takes to change the loss by 1.
-        longest = np.clip(1 / np.mean(np.abs(gradient), axis=0), 1, max(y.std(), 1))
+        # Without a perfect score, as for a scale, a step beyond 1 neither halves the score nor moves the loss by 1.
+        longest = np.maximum(np.minimum(1 / np.mean(np.abs(gradient), axis=0), np.abs(z) / 2), 1)
         secant = np.maximum(np.abs(slope), np.abs(gradient)) / distance
         return np.where(known, secant, np.maximum(hessian, np.abs(gradient) / longest))
 
 
-def _in_domain(y: Array, domain: str) -> Array:
+def _in_domain(y: Array, domain: str, bounds: tuple[tuple[str, float], ...]) -> Array:
     _require(np.isfinite(y), y, "finite")
     if domain == "Sign":
         negative = -1 if (y == -1).any() else 0  # classifiers pass 0 for the negative class
@@ -158,10 +165,8 @@ def _in_domain(y: Array, domain: str) -> Array:
         return np.where(y > 0, 1.0, -1.0)
     if domain in ("Binary", "OneHot"):
         _require((y == 0) | (y == 1), y, "0 or 1")
-    if domain in ("Count", "Probs"):
-        _require(y >= 0, y, "zero or more")
-    if domain == "Positive":
-        _require(y > 0, y, "greater than zero")
+    for relation, bound in bounds:
+        _require(RELATIONS[relation](y, bound), y, f"{relation} {bound:g}")
     if domain in ("OneHot", "Probs"):
         _require(np.abs(y.sum(axis=1) - 1) < SUM_TOLERANCE, y, "a row that sums to 1")
     return y
@@ -171,6 +176,12 @@ def _require(valid: Array, y: Array, what: str) -> None:
     if not valid.all():
         row = np.argwhere(~valid)[0, 0]
         raise ValueError(f"every label must be {what}, but row {row} has {y[row]}")
+
+
+def _downhill(costs: Array, here: int) -> int:
+    while costs[lower := min(range(max(here - 1, 0), len(costs))[:3], key=costs.__getitem__)] < costs[here]:
+        here = lower
+    return here
 
 
 def _typical(sizes: Array) -> float:
