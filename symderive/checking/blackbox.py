@@ -133,7 +133,8 @@ def _obstacle(prober: Prober, precision: float) -> str:
         cause = f": {problem.failure}" if problem.failure else ": it jumps, is infinitely steep or is not finite"
         return f"The loss has no slope to measure on either side of this point{cause}."
     missed = f"an error of {precision:.0%}" if precision < 1 else "even a wrong sign"
-    if prober.random_loss or not np.array_equal(*(problem.grad(problem.point) for _ in range(2)), equal_nan=True):
+    once, again = problem.grad(problem.point), problem.grad(problem.point)
+    if prober.random_loss or not np.array_equal(once, again, equal_nan=True):
         source = "The loss has random noise" if prober.random_loss else "grad is random"
         return f"{source}, which could hide {missed}. Fix the seed or the mini-batch, so that calls repeat."
     return (
