@@ -246,6 +246,13 @@ def is_switch(condition: Expr) -> bool:
     return not condition.has(Comparison) and all(known)
 
 
+def _is_harmless(expr: Expr) -> bool:
+    """Whether the term that `j != y` leaves out may be added and taken away again: it exists, and cannot be huge."""
+    powers = (power.exp for power in expr.atoms(sympy.Pow))
+    plain = all(isinstance(part, Piecewise | Where | Comparison) for part in expr.atoms(sympy.Function))
+    return plain and all(exponent.is_Integer and exponent > 0 for exponent in powers)
+
+
 class Where(Function):
     """A choice. The condition is anything that is 0 or 1: a comparison, a bracket, a label's entry, or a product."""
 
@@ -255,7 +262,7 @@ class Where(Function):
             return otherwise if condition == 0 else then
         if isinstance(condition, AtLeast) and then in (0, -Infinity()) and otherwise not in (0, -Infinity()):
             return cls(AtLeast(-1, condition.gap), otherwise, then)  # a mask always says what is kept
-        if otherwise == 0 and is_switch(condition):
+        if otherwise == 0 and is_switch(condition) and (not condition.has(sympy.Add) or _is_harmless(then)):
             return condition * then
         if otherwise == 0 and then.is_Rational and then != 1:
             return then * cls(condition, 1, 0)

@@ -39,13 +39,20 @@ def unit(entry: Entry, at: tuple[Subscript, ...]) -> Expr:
     return own
 
 
-def pull_back(quantity: Quantity, expr: Expr, adjoint: Expr, wanted: Collection[Quantity]) -> dict[Quantity, Expr]:
+def pull_back(
+    quantity: Quantity,
+    expr: Expr,
+    adjoint: Expr,
+    wanted: Collection[Quantity],
+    fold: Callable[[Expr], Expr] = lambda expr: expr,
+) -> dict[Quantity, Expr]:
     """What the line `quantity = expr` adds to the gradient of each wanted quantity that it uses.
 
-    For an entry u_j that is Σ_i adjoint_i ∂expr_i/∂u_j, written in the standard indices of u.
+    For an entry u_j that is Σ_i adjoint_i ∂expr_i/∂u_j, written in the standard indices of u. `fold` puts names into each
+    slope while they can still be seen: once its subscripts are shifted, tanh(a) is not known as h.
     """
     shares = defaultdict(list)
-    for entry, share in _descend(expr, adjoint, frozenset(indices_in(axes(quantity.shape))), wanted):
+    for entry, share in _descend(expr, adjoint, frozenset(indices_in(axes(quantity.shape))), wanted, fold):
         target = fresh_axes(entry.quantity.shape, entry.at)
         for term in Add.make_args(unit(entry, target)):
             gathered = _gathered(share, term, entry.free)
@@ -54,17 +61,19 @@ def pull_back(quantity: Quantity, expr: Expr, adjoint: Expr, wanted: Collection[
 
 
 def _descend(
-    expr: Expr, adjoint: Expr, live: frozenset[Index], wanted: Collection[Quantity]
+    expr: Expr, adjoint: Expr, live: frozenset[Index], wanted: Collection[Quantity], fold: Callable[[Expr], Expr]
 ) -> Iterator[tuple[Entry, Expr]]:
     """Carry the adjoint down to each entry, summing over an index as soon as nothing below uses it."""
     for leaf in leaves(expr):
         if not any(used in wanted for used in mentions(leaf)):
             continue
-        share = total(adjoint * partial(expr, leaf), *(live - leaf.free))
+        share = total(adjoint * fold(partial(expr, leaf)), *(live - leaf.free))
         if isinstance(leaf, Operator):
             body, bound = leaf.opened()
             inner = free(body) | set(bound)
-            yield from _descend(body, total(share * leaf.slope(*bound), *(leaf.free - inner)), inner, wanted)
+            yield from _descend(
+                body, total(share * fold(leaf.slope(*bound)), *(leaf.free - inner)), inner, wanted, fold
+            )
         elif isinstance(leaf, Entry):
             yield leaf, share
 

@@ -8,8 +8,7 @@ equal. If something is, the latest definition is opened and the normal form is t
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 import sympy
@@ -25,7 +24,8 @@ from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, content, expand, is_natural, powers, product
 from symderive.algebra.operators import spell_out
 from symderive.algebra.partials import Partial
-from symderive.algebra.shifts import standard_indices
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.shifts import absorb, standard_indices
 from symderive.algebra.signs import Signs
 from symderive.algebra.subscripts import Affine, Index, fresh
 from symderive.algebra.sums import Sum
@@ -54,17 +54,19 @@ def proves(left: Expr, right: Expr, facts: Facts) -> bool:
 def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
     """The two sides, with one more definition written in each time."""
     yield left, right
-    if isinstance(left, Entry) and left.plain and left.quantity in graph and left.quantity in mentions(right):
-        yield (left := entry_of(graph[left.quantity], left)), right  # a recurrence, whose other step stays a name
     order = {quantity: place for place, quantity in enumerate(graph)}
-    cyclic = cache(lambda: {line for loop in recurrences(graph) for line in loop.lines})
+    loops = {line: loop for loop in recurrences(graph) for line in loop.lines}
+    if loops and isinstance(left, Entry) and left.quantity in graph:
+        yield (left := entry_of(graph[left.quantity], left)), right
+    # A recurrence would lead on for ever, so of its steps only the one that is computed last is opened.
+    newest = {
+        loop: (min if loop.backward else max)(_steps(left, loop.lines) | _steps(right, loop.lines), default=0)
+        for loop in loops.values()
+    }
 
     def opens(entry: Entry) -> bool:
-        """Another step of a recurrence would lead on for ever, so it is opened only to bring two gradients together."""
-        quantity = entry.quantity
-        if entry.at and isinstance(entry.at[0], Affine) and quantity in cyclic():
-            return quantity in order and bool(quantity.wrt) and quantity in mentions(left) ^ mentions(right)
-        return quantity in order
+        loop = loops.get(entry.quantity)
+        return _steps(entry, loop.lines) == {newest[loop]} if loop else entry.quantity in order
 
     def opened(entry: Entry) -> Expr:
         return entry_of(graph[entry.quantity], entry) if opens(entry) else entry
@@ -79,6 +81,12 @@ def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, E
             del order[last]
         else:
             yield left, right
+
+
+def _steps(expr: Expr, lines: Collection[Quantity]) -> set[int]:
+    """How far from its own step each entry of these lines is read."""
+    entries = (p for p in walk(expr) if isinstance(p, Entry) and p.at and p.quantity in lines)
+    return {form.constant if (form := Affine.of(entry.at[0])).indices else 0 for entry in entries}
 
 
 def _is_zero(gap: Expr, facts: Facts) -> bool:
@@ -160,7 +168,7 @@ def _settled(expr: Expr, facts: Facts) -> Expr:
             break
         expanded = expand(expr)
         expr = rewrite(facts.apply(by_matrix_rules(expanded, matrix_rules)), _zero_or_one)
-        expr = rewrite(expr, standard_indices)
+        expr = rewrite(rewrite(expr, standard_indices), absorb)
         if expr == expanded:
             break
     return expr

@@ -55,7 +55,9 @@ class _Sweep:
         lines = [quantity for quantity in reversed(list(program)) if quantity in active]
         shares: dict[Quantity, dict[Quantity, Expr]] = defaultdict(dict)
         for user in reversed(lines):
-            for used, share in pull_back(user, limited(program[user], user), self._adjoint(user), active).items():
+            line = limited(program[user], user)
+            fold = self.simplify.names.fold if _shifted(line) else lambda expr: expr
+            for used, share in pull_back(user, line, self._adjoint(user), active, fold).items():
                 shares[used][user] = share
         for quantity in [*lines, *(source for source in by if source not in program)]:
             if quantity != program.output:
@@ -141,9 +143,13 @@ class _Sweep:
 
     def _earlier(self, expr: Expr) -> list[Quantity]:
         """The gradients in `expr` that may be written in, the latest found last."""
-        shifted = {part.quantity for part in walk(expr) if isinstance(part, Entry) and not part.plain}
-        known = (q for q in mentions(expr) - shifted if q in self.steps and q.wrt not in self.named)
+        known = (q for q in mentions(expr) - _shifted(expr) if q in self.steps and q.wrt not in self.named)
         return sorted((q for q in known if q.wrt not in self.program.recurrent), key=lambda q: q.key)
+
+
+def _shifted(expr: Expr) -> set[Quantity]:
+    """The quantities that are read at other subscripts than their own."""
+    return {part.quantity for part in walk(expr) if isinstance(part, Entry) and not part.plain}
 
 
 @memoised

@@ -22,8 +22,8 @@ from symderive.algebra.trees import constant_value, entry_of, holds, length, men
 
 # Past these, no search is made: it would take longer than a shorter line could repay.
 MAX_TERMS, MAX_LENGTH = 64, 600
-# a y (1 − p) + c (1 − y) p shows its two cases, so brackets such as these are opened only for a real gain.
-PRICE_OF_OPENING = 1.3
+# d (1 − h²) shows its slope and a y (1 − p) + c (1 − y) p its cases, so a bracket is opened only for a real gain.
+PRICE_OF_OPENING = 1.14
 
 Move = Callable[[Expr], Step]
 Steps = tuple[Step, ...]
@@ -98,13 +98,14 @@ class Simplifier:
         starts: tuple[Steps, ...] = folded, onward(folded, solve, CANCEL.once), onward(folded, reflect.once, fold)
         starts += (onward(folded, self._by_matrices, fold),) if holds(expr, Inverse, Det, LogDet) else ()
         for start in {end(steps): steps for steps in reversed(starts) if breadth(end(steps)) <= MAX_TERMS}.values():
+            yield start, 1
             ways = [onward(start, move) for move in (open_some, open_most, OPEN_ALL.once)]
             safe = {end(steps) for steps in ways[:2]}
             for opened in {end(steps): steps for steps in ways}.values():
                 known = onward(opened, self._by_facts)
                 way = onward(known, *[open_some] * (known != opened), FACTOR.once, fold)
                 if end(opened) in safe or self._keeps_digits(end(way)):
-                    yield way, 1 if end(opened) == end(ways[0]) else PRICE_OF_OPENING
+                    yield way, PRICE_OF_OPENING ** ((end(opened) != end(start)) + (end(opened) != end(ways[0])))
 
     def _by_definitions(self, change: Callable[[Expr], Expr], expr: Expr) -> Step:
         after = change(expr)

@@ -15,7 +15,7 @@ from symderive.algebra.leaves import Entry, Infinity, Leaf, Position, Size
 from symderive.algebra.normal import flattened
 from symderive.algebra.operators import LogSumExp, Softmax
 from symderive.algebra.partials import Partial
-from symderive.algebra.subscripts import Affine, Index, Subscript, indices_in
+from symderive.algebra.subscripts import Affine, Index, Subscript, indices_in, runs_along
 from symderive.algebra.sums import Operator, Sum
 from symderive.algebra.trees import walk
 from symderive.syntax import tree
@@ -150,7 +150,9 @@ class IndexView(Arithmetic):
     def over(self, function: str, body: Expr, bound: tuple[Index, ...]) -> Formula:
         """A reduction with letters. The switches in a sum become its `if`."""
         inner = self.with_indices(*bound)
-        if function in ("max", "logsumexp") and isinstance(body, Where) and body.args[2] == -Infinity():
+        if isinstance(body, Where) and body.args[2] == {"sum": 0, "max": -Infinity(), "logsumexp": -Infinity()}.get(
+            function
+        ):
             return tree.Over(function, inner.read(body.args[1]), inner.ranges(bound), inner.condition(body.args[0]))
         switches = [f for f in Mul.make_args(body) if function == "sum" and self._selects(f) and f != body]
         condition = inner.condition(Mul(*switches)) if switches else None
@@ -170,7 +172,7 @@ class IndexView(Arithmetic):
         if type(operator) is not Sum:
             return None
         body, (index,) = operator.opened(self.in_use)
-        for label in (factor for factor in Mul.make_args(body) if class_index(factor) == index):
+        for label in (factor for factor in Mul.make_args(body) if _picks_class(factor, index)):
             rest = body / label
             uses = [part for part in walk(rest) if isinstance(part, Leaf) and index in part.free]
             subscripts_only = all(isinstance(part, Entry | Operator) for part in uses)
@@ -213,6 +215,11 @@ class IndexView(Arithmetic):
             if second.indices:
                 return Compare("<=", self.subscript(second), self.subscript(first))
             return Compare(">=", self.subscript(first), self.subscript(second))
+        if type(expr) is Sum:  # j < y
+            body, (index,) = expr.opened(self.in_use)
+            for label in (factor for factor in Mul.make_args(body) if _picks_class(factor, index)):
+                if isinstance(bracket := body / label, Bracket) and len(bracket.free) > 1:
+                    return replace(self, named={**self.named, index: self._label(label)}).condition(bracket)
         if expr.is_Mul and not expr.args[0].is_Number:
             return _all([*map(self.condition, expr.args)])
         return Compare(equal, self.read(expr), tree.number(1))
@@ -220,6 +227,13 @@ class IndexView(Arithmetic):
     def _in_order(self, sides: tuple[Subscript, Subscript]) -> list[Subscript]:
         """The plainer side of an equation first, and of two letters the earlier one."""
         return sorted(sides, key=lambda s: (not indices_in([s]), isinstance(s, Affine), str(self.subscript(s))))
+
+
+def _picks_class(factor: Expr, index: Index) -> bool:
+    """Whether this is a label's entry, with the index on its classes and nowhere else."""
+    if not (isinstance(factor, Entry) and factor.quantity.one_hot and runs_along(index, factor.quantity.shape[-1])):
+        return False
+    return factor.at[-1] == index and index not in indices_in(factor.at[:-1])
 
 
 def _picked(array: Formula, subscripts: list[Formula]) -> Formula:

@@ -15,6 +15,7 @@ from symderive.syntax.entrywise import IndexView, NoFormError
 from symderive.syntax.letters import Letters
 from symderive.syntax.matrix import MatrixView
 from symderive.syntax.tree import Along, Binary, Call, Formula, Label, Line, Over, Range
+from symderive.syntax.vocabulary import REDUCTIONS
 
 
 def matrix_form(expr: Expr, at: tuple[Subscript, ...], letters: Letters, facts: Facts | None = None) -> Formula | None:
@@ -66,8 +67,9 @@ def _ranges(view: IndexView, at: tuple[Subscript, ...]) -> tuple[Range, ...]:
 def _is_clumsy(parts: list[Formula]) -> bool:
     """Whether a form pads with ones or diagonals, or sums with letters and along axes at once."""
     padded = any(isinstance(part, Call) and part.function in ("ones", "diag") for part in parts)
-    inside = (inner for part in parts if isinstance(part, Along | Over) for inner in part.walk())
-    return padded or {Along, Over} <= set(map(type, inside))
+    return padded or {Along, Over} <= {
+        type(p) for p in parts if isinstance(p, Along | Over) and p.function in REDUCTIONS
+    }
 
 
 def _is_array_work(part: Formula) -> bool:
