@@ -58,6 +58,8 @@ def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, E
     loops = {line: loop for loop in recurrences(graph) for line in loop.lines}
     if loops and isinstance(left, Entry) and left.quantity in graph:
         yield (left := entry_of(graph[left.quantity], left)), right
+    if loops and not _is_too_much(left - right):  # Σ_s [t = s − 1] f(s) is at the step t + 1
+        left, right = (rewrite(expand(side), _solved) for side in (left, right))
     # A recurrence would lead on for ever, so of its steps only the one that is computed last is opened.
     newest = {
         loop: (min if loop.backward else max)(_steps(left, loop.lines) | _steps(right, loop.lines), default=0)
@@ -72,8 +74,10 @@ def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, E
         return entry_of(graph[entry.quantity], entry) if opens(entry) else entry
 
     while defined := {part.quantity for part in walk(left - right) if isinstance(part, Entry) and opens(part)}:
-        # A gradient that both sides use is better left as a name.
+        # A gradient that both sides use is better left as a name, unless it leads to one that a side lacks.
         shared = {quantity for quantity in mentions(left) & mentions(right) if quantity.role == "adjoint"}
+        lone = {quantity for quantity in defined - shared if quantity.role == "adjoint"}
+        shared -= {quantity for quantity in shared & defined if mentions(graph[quantity]) & lone}
         last = max(defined - shared or defined, key=order.__getitem__)
         before = left, right
         left, right = (with_entries(side, [last], opened) for side in before)
@@ -81,6 +85,10 @@ def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, E
             del order[last]
         else:
             yield left, right
+
+
+def _solved(expr: Expr) -> Expr:
+    return standard_indices(expr) if isinstance(expr, Sum) and holds(expr, Delta) else expr
 
 
 def _steps(expr: Expr, lines: Collection[Quantity]) -> set[int]:
