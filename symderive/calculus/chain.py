@@ -48,8 +48,8 @@ def pull_back(
 ) -> dict[Quantity, Expr]:
     """What the line `quantity = expr` adds to the gradient of each wanted quantity that it uses.
 
-    For an entry u_j that is Σ_i adjoint_i ∂expr_i/∂u_j, written in the standard indices of u. `fold` puts names into each
-    slope while they can still be seen: once its subscripts are shifted, tanh(a) is not known as h.
+    For an entry u_j that is Σ_i adjoint_i ∂expr_i/∂u_j, written in the standard indices of u.
+    `fold` puts names into each slope while they can still be seen: once shifted, tanh(a) is not known as h.
     """
     shares = defaultdict(list)
     for entry, share in _descend(expr, adjoint, frozenset(indices_in(axes(quantity.shape))), wanted, fold):
