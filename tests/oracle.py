@@ -8,7 +8,6 @@ import autograd.numpy as anp
 import numpy as np
 from autograd.scipy import special
 
-from symderive.codegen.domains import sample
 from symderive.models import BUILTINS, path_of
 
 MODEL_FILES = [*map(path_of, BUILTINS), *sorted(Path(__file__).with_name("models").glob("*.model"))]
@@ -57,6 +56,19 @@ def evaluate(formula, scope, functions=FUNCTIONS):
             node.func.id = f"call_{node.func.id}"
     calls = {f"call_{name}": function for name, function in functions.items()}
     return eval(compile(tree, "<model>", "eval"), {"pi": functions["pi"], **calls, **scope})
+
+
+def sample(domain, shape, rng):
+    """Random points of a declared domain; of the real line if there is none."""
+    if domain is None or not (domain.values or domain.nonnegative):
+        return rng.normal(size=shape)
+    if domain.one_hot:
+        return np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])]
+    if domain.sums_to_one:
+        return rng.dirichlet(np.ones(shape[-1]), size=shape[:-1])
+    if domain.values:
+        return rng.choice(np.array(domain.values, float), size=shape)
+    return np.asarray(rng.gamma(2.0, size=shape) if domain.positive else rng.poisson(2.0, size=shape), float)
 
 
 def point(model, seed=0, rows=3):

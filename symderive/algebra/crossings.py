@@ -22,7 +22,7 @@ _MOST_MOVED = 48  # entries, each of which costs an evaluation for every step
 _MOST_ALONE = 3  # quantities that are tried by themselves, which makes the plainest point, before all move together
 _NEWTON_STEPS = 10
 _RESCALINGS = 40  # of one step, by 2
-_HALVINGS = 36  # of a step that crossed, which leaves a hair's breadth
+_HAIR = Decimal("1e-11")  # the share of a step that crossed within which the place is found
 _PAST = Decimal("1.001")  # a step aims this far, so that on a straight line it crosses
 _PROBE = Decimal("1e-20")
 
@@ -59,18 +59,18 @@ class Crossing:
         yield from (self.at(self.far), self.at(self.near), self.at(self.far, 6))
 
 
-def crossing(start: Point, gap: Expr, at: At) -> Crossing | None:
-    """A way from `start` to where this entry of `gap` has the other sign, by Newton's method."""
+def crossing(start: Point, gap: Expr, at: At, most: int = _MOST_MOVED) -> Crossing | None:
+    """A way from `start` to where this entry of `gap` has the other sign, by Newton's method on so many entries."""
     used = [q for q in upstream(start.program, *mentions(gap)) if start.is_given(q) and is_continuous(q)]
     used.sort(key=lambda q: (q.role != "param", len(start.given(q)), -q.order, q.name))
     start = start.in_digits(DIGITS)
     groups = [[quantity] for quantity in used[:_MOST_ALONE]] + [used] * (len(used) > 1)
     with precision():
-        return next(filter(None, (_steered(start, gap, at, group) for group in groups)), None)
+        return next(filter(None, (_steered(start, gap, at, group, most) for group in groups)), None)
 
 
-def _steered(point: Point, gap: Expr, at: At, moving: Sequence[Quantity]) -> Crossing | None:
-    entries = [*islice(((q, place) for q in moving for place in point.given(q)), _MOST_MOVED)]
+def _steered(point: Point, gap: Expr, at: At, moving: Sequence[Quantity], most: int) -> Crossing | None:
+    entries = [*islice(((q, place) for q in moving for place in point.given(q)), most)]
     for _ in range(_NEWTON_STEPS):
         here = _value(point, gap, at)
         slopes = {e: (_value(_nudged(point, *e), gap, at) - here) / _PROBE for e in entries}
@@ -111,8 +111,12 @@ def _searched(line: Crossing, gap: Expr, at: At, t: Decimal) -> Crossing:
 
 
 def _narrowed(line: Crossing, gap: Expr, at: At, positive: bool) -> Crossing:
-    for _ in range(_HALVINGS):
-        middle = (line.near + line.far) / 2
+    """On a straight line the secant finds the place at once. Otherwise the interval is halved."""
+    near, far = (_value(line.at(t), gap, at) for t in (line.near, line.far))
+    secant, hair = line.near + (line.far - line.near) * near / (near - far), _HAIR * (line.far - line.near)
+    guesses = [secant + hair / 3, secant - hair / 3]
+    while line.far - line.near > hair:
+        middle = guesses.pop() if guesses and line.near < guesses[-1] < line.far else (line.near + line.far) / 2
         same = (_value(line.at(middle), gap, at) > 0) == positive
         line = replace(line, near=middle) if same else replace(line, far=middle)
     return line

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from math import prod
 from operator import itemgetter
 from typing import Any, Protocol
@@ -40,6 +41,11 @@ class Array(dict[Place, Decimal]):
 
     def __missing__(self, place: Place) -> Decimal:
         return ZERO
+
+    @cached_property
+    def floats(self) -> list[float]:
+        """Row by row, once the array is complete."""
+        return [float(entry) for _, entry in sorted(self.items())]
 
 
 class Values(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from decimal import Decimal
 from functools import cached_property
 from itertools import product
@@ -23,14 +23,17 @@ from symderive.algebra.trees import mentions
 from symderive.errors import ModelError
 
 MOST_DIGITS = 1000  # enough to see e⁻⁸⁰⁰ beside 1, with digits to spare for differences
-MOST_ENTRIES = 200_000  # in one array; about a second's work
+MOST_ENTRIES = 2_000_000  # in one array, where each takes about 300 bytes
 
 Direction = Mapping[Quantity, Mapping[Place, Decimal]]
 Measure = Callable[["Point"], Decimal]
 
 
 class TooLarge(ModelError):
-    """An array has too many entries to be computed one by one."""
+    """There are too many entries to be computed one by one."""
+
+    def __init__(self, most: int) -> None:
+        super().__init__(f"the literal sizes make more than {most:,} entries to check; use size names")
 
 
 class Point:
@@ -47,10 +50,11 @@ class Point:
         self.known: dict[tuple[object, Place], Any] = {}
         self.gaps: dict[Comparison, dict[Place, Decimal]] = {}  # left − right, wherever a comparison was made
         self.ties: set[Expr] = set()  # the parts that were met exactly at a kink, or at the edge of their domain
-        self.spread = 0  # the largest power of ten that was met, up or down
+        # The largest power of ten that was met, up or down: in anything since `recount`, and in the program itself.
+        self.spread = self._own_spread = 0
         # A point made from another reads from it whatever has not changed.
         self._parent: Point | None = None
-        self._changed: Collection[Quantity] = ()
+        self._changed: Set[Quantity] = frozenset()
         self._pushes: Direction = {}
         self._anchor: Point | None = None
         self._following: dict[frozenset[Quantity], set[Quantity]] = {}
@@ -72,10 +76,10 @@ class Point:
         """The point about which differences are taken, at which `stop_gradient` holds its argument."""
         return self._anchor or self
 
-    @property
+    @cached_property
     def entries(self) -> int:
-        """How many have been computed, which is a measure of what this point costs."""
-        return sum(map(len, self.arrays.values()))
+        """How many the program's quantities have, which is a measure of what this point costs."""
+        return sum(math.prod(map(self.size, quantity.shape)) for quantity in (*self.program.inputs, *self.program))
 
     def size(self, name: str) -> int:
         return int(name) if name.isdigit() else self.sizes[name]
@@ -83,7 +87,7 @@ class Point:
     def places(self, shape: Iterable[str]) -> list[Place]:
         lengths = [*map(self.size, shape)]
         if math.prod(lengths) > MOST_ENTRIES:
-            raise TooLarge(f"an array of over {MOST_ENTRIES:,} entries is too large to check; use size names")
+            raise TooLarge(MOST_ENTRIES)
         return [*product(*map(range, lengths))]
 
     def indices(self, *exprs: Expr) -> list[At]:
@@ -107,8 +111,10 @@ class Point:
 
     def array(self, quantity: Quantity) -> Array:
         if quantity.key not in self.arrays:
+            outer, self.spread = self.spread, self._own_spread
             with precision(self.digits):
                 self._compute(quantity)
+            self._own_spread, self.spread = self.spread, max(self.spread, outer)
         return self.arrays[quantity.key]
 
     def is_given(self, quantity: Quantity) -> bool:
@@ -122,6 +128,10 @@ class Point:
         given = self.given
         point = Point(self.program, self.sizes, lambda q: arrays[q] if q in arrays else given(q), digits)
         point._following = self._following
+        if arrays and digits == self.digits and not self._anchor:
+            point._parent, point._changed = self, self.following(arrays)
+            point.gaps = {part: gaps for part, gaps in self.gaps.items() if point._changed.isdisjoint(mentions(part))}
+            point.ties = {part for part in self.ties if point._changed.isdisjoint(mentions(part))}
         return point
 
     def in_digits(self, digits: int) -> Point:
@@ -134,10 +144,14 @@ class Point:
         """Enough for the smallest and the largest numbers so far to be seen beside each other, in a difference too."""
         return DIGITS * (1 + round(1.5 * self.spread / DIGITS + 0.25))
 
-    def under(self, program: Program, changed: Collection[Quantity]) -> Point:
+    def recount(self) -> None:
+        """Forget how large the numbers were in what was asked before, which says nothing of what is asked next."""
+        self.spread = self._own_spread
+
+    def under(self, program: Program, changed: Iterable[Quantity]) -> Point:
         """The same values in a program in which only these quantities can differ."""
         point = Point(program, self.sizes, self.given, self.digits)
-        point._parent, point._changed, point.spread = self, changed, self.spread
+        point._parent, point._changed, point._own_spread = self, frozenset(changed), self._own_spread
         point.gaps, point.ties = self.gaps, self.ties
         return point
 
@@ -165,14 +179,24 @@ class Point:
         """A central difference then keeps half of the digits, and a second difference too."""
         return Decimal(f"1e-{self.digits // 4}")
 
-    def slopes(self, measure: Measure, direction: Direction) -> tuple[Decimal, Decimal]:
-        """The slopes of what is measured, just behind this point and just ahead of it."""
-        with precision(self.digits):
-            return self._slopes(measure, *(self.moved(direction, way * self.step) for way in (-1, 1)))
-
     def slope(self, measure: Measure, direction: Direction) -> Decimal:
+        """How fast what is measured changes along a direction."""
+        return self.central(*(self.sided(measure, direction, way) for way in (-1, 1)))
+
+    def sided(self, measure: Measure, direction: Direction, way: int) -> Decimal:
+        """The slope just ahead of this point, or for `way` −1 just behind it."""
         with precision(self.digits):
-            return self._central(*self.slopes(measure, direction))
+            return self._quotient(measure, self.moved(direction, way * self.step), way)
+
+    def central(self, behind: Decimal, ahead: Decimal) -> Decimal:
+        """Where all is smooth the two slopes differ by about a step, and at a kink by far more than its root."""
+        with precision(self.digits):
+            middle = added((behind, ahead)) / 2
+            return (
+                middle
+                if middle.is_finite() and abs(ahead - behind) <= self.step.sqrt() * max(ONE, abs(middle))
+                else NAN
+            )
 
     def partial(self, body: Expr, at: At, by: Quantity, place: Place, direct: bool) -> Decimal:
         """∂body/∂by[place], as `Partial` means it."""
@@ -186,22 +210,16 @@ class Point:
         if not all(0 <= n < self.size(size) for n, size in zip(place, quantity.shape, strict=True)):
             return ZERO
         direction = {quantity: symmetrical(quantity, {place: ONE})}
+        sides = []
         for way in (-1, 1):
             if (key := (quantity.key, place, direct, way)) not in self._nearby:
                 self._nearby[key] = self.moved(direction, way * self.step, direct=direct)
-        behind, ahead = (self._nearby[quantity.key, place, direct, way] for way in (-1, 1))
-        return self._central(*self._slopes(lambda point: point._derivative(measure, by[1:]), behind, ahead))
+            sides.append(self._quotient(lambda point: point._derivative(measure, by[1:]), self._nearby[key], way))
+        return self.central(*sides)
 
-    def _slopes(self, measure: Measure, behind: Point, ahead: Point) -> tuple[Decimal, Decimal]:
-        before, here, after = measure(behind), measure(self), measure(ahead)
-        if before == here == after:  # a mask of −∞ too
-            return ZERO, ZERO
-        return added((here, -before)) / self.step, added((after, -here)) / self.step
-
-    def _central(self, behind: Decimal, ahead: Decimal) -> Decimal:
-        """Where all is smooth the two differ by about a step, and at a kink by far more than its root."""
-        middle = added((behind, ahead)) / 2
-        return middle if middle.is_finite() and abs(ahead - behind) <= self.step.sqrt() * max(ONE, abs(middle)) else NAN
+    def _quotient(self, measure: Measure, moved: Point, way: int) -> Decimal:
+        here, there = measure(self), measure(moved)
+        return ZERO if here == there else added((there, -here)) / self.step * way  # a mask of −∞ does not move
 
     def _is_own(self, quantity: Quantity) -> bool:
         """Whether this point computes the quantity, and does not read it from its parent."""
@@ -218,7 +236,7 @@ class Point:
                 pending.pop()
             elif self._parent and not self._is_own(quantity):
                 self.arrays[quantity.key] = self._parent.array(quantity)
-                self.spread = max(self.spread, self._parent.spread)
+                self.spread = max(self.spread, self._parent._own_spread)
             elif quantity not in self.program:
                 array = self.given(quantity) if self.is_given(quantity) else _Differences(self, quantity)
                 self.spread = max([self.spread, *(abs(entry.adjusted()) for entry in array.values() if entry)])

@@ -12,6 +12,7 @@ from contextlib import AbstractContextManager
 from decimal import Decimal
 from functools import cache, lru_cache
 from threading import Lock
+from typing import Any
 
 import mpmath
 
@@ -68,17 +69,22 @@ def _function(name: str, digits: int, *arguments: str) -> Decimal:
     with _MPMATH_LOCK:
         _MPMATH.dps = digits + _GUARD_DIGITS
         try:
-            result = getattr(_MPMATH, name)(*(_MPMATH.mpf(text.replace("Infinity", "inf")) for text in arguments))
+            compute = _log_gamma if name == "loggamma" else getattr(_MPMATH, name)
+            result = compute(*(_MPMATH.mpf(text.replace("Infinity", "inf")) for text in arguments))
         except (ValueError, ZeroDivisionError, OverflowError):  # a pole
             return NAN
-        if name == "loggamma":  # the language means log |Γ|
-            result = result.real
         if result.imag or not _MPMATH.isfinite(result):
             return NAN if result.imag else Decimal(float(result))
         sign, mantissa, exponent, _ = result._mpf_
     with precision(digits + _GUARD_DIGITS):
         value = Decimal(int(-mantissa if sign else mantissa)) * Decimal(2) ** int(exponent)
     return +value
+
+
+def _log_gamma(u: Any) -> Any:
+    """log |Γ(u)|. In many digits, mpmath takes seconds to set up its series for a small u, so u is made large first."""
+    shift = _MPMATH.dps if _MPMATH.dps > 2 * DIGITS and 0 < u < _MPMATH.dps and u not in (1, 2) else 0
+    return _MPMATH.loggamma(u + shift).real - _MPMATH.log(_MPMATH.fprod(u + n for n in range(shift)))
 
 
 def eliminated(matrix: Matrix) -> tuple[Decimal, Matrix]:

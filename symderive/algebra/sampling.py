@@ -18,7 +18,7 @@ from symderive.algebra.evaluation import Array
 from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry, leaves
 from symderive.algebra.memory import memoised
-from symderive.algebra.numeric import MOST_DIGITS, Point
+from symderive.algebra.numeric import MOST_DIGITS, Point, TooLarge
 from symderive.algebra.precise import ZERO, precision
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
@@ -27,6 +27,7 @@ from symderive.algebra.subscripts import Affine
 from symderive.algebra.trees import parts
 
 MOST_TURNS = 150  # of drawing, before a program is taken to have no value anywhere
+_MOST_ENTRIES = 200_000  # in one point, unless the caller can wait for more than a few seconds
 
 # The intervals on which logarithms, roots and their like are real. The first is of either sign.
 _RANGES = ((-1.5, 1.5), (0.1, 0.9), (1.2, 3.0), (0.02, 0.2), (4.0, 9.0), (-0.9, -0.1), (-0.1, 0.1), (20.0, 200.0))
@@ -67,7 +68,9 @@ class Sampler:
         seed: int = 0,
         sizes: Mapping[str, int] | None = None,
         constants: Mapping[Quantity, float] | None = None,
+        most: int = _MOST_ENTRIES,
     ) -> None:
+        self.most = most
         self.program, self.seed, self.sizes, self.constants = program, seed, sizes or {}, constants or {}
         self.found: dict[object, list[Sample]] = {}  # special points, which one search leaves for the next
         self._drawn: dict[object, Point | None] = {}
@@ -75,7 +78,7 @@ class Sampler:
 
     def under(self, program: Program, lines: Iterable[Quantity]) -> Sampler:
         """The same points in a program that differs only in these lines."""
-        other, moving = Sampler(program, self.seed, self.sizes, self.constants), downstream(program, lines)
+        other, moving = Sampler(program, self.seed, self.sizes, self.constants, self.most), downstream(program, lines)
         other._source = lambda *key: (self._nth(*key) or self._source(*key)).under(program, moving)
         return other
 
@@ -111,7 +114,8 @@ class Sampler:
             moves = turn % 4 == 1 and not rounded and quantity not in self.constants
             return admitted(quantity.domain, {(): value * _NEARBY}) if moves else Array({(): value})
 
-        point = Point(self.program, sizes, given)
+        if (point := Point(self.program, sizes, given)).entries > self.most:
+            raise TooLarge(self.most)
         return point
 
     def _draw(self, quantity: Quantity, point: Point, turn: int, rounded: bool) -> Array:

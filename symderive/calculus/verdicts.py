@@ -101,8 +101,9 @@ class Equation:
     def test(self, point: Point, most: int) -> Counterexample | bool:
         """A failure among at most so many entries, or else whether any could be compared."""
         compared, places = False, point.indices(self.left, self.right)
+        point.recount()
         if len(places) > most:
-            places = [places[0], places[-1], *Random(len(point.arrays)).sample(places[1:-1], most - 2)]
+            places = [places[0], places[-1], *Random(repr(point.sizes)).sample(places[1:-1], most - 2)]
         for at in places:
             left = point.value(self.left, at)
             if left.is_nan() and point.digits >= point.digits_needed:

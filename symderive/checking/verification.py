@@ -1,26 +1,25 @@
-"""Verifying a model: the kernel that training runs, against finite differences and against the model's own text."""
+"""Verifying a model: the kernel that training runs against the model's own text, and every step of its derivation."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from symderive.algebra.sampling import Sample, Sampler
 from symderive.checking.blackbox import check_gradient, quietly
 from symderive.checking.claims.judging import check_claims
+from symderive.checking.curvature import check_hessian, score_of
 from symderive.checking.differences.steps import StepErrors, step_errors
-from symderive.checking.exact import Example, Undefined
 from symderive.checking.findings import Check, Identities, ModelReport
-from symderive.checking.points import Batch, count_entries, random_batches, small_sizes, table_rows
-from symderive.checking.report import ParamReport, Report
-from symderive.checking.scores import check_extremes, check_hessian, score_of
+from symderive.checking.gradients import Tally, batches
+from symderive.checking.report import ParamReport
+from symderive.checking.tables import BlackBox, Table
+from symderive.codegen.accuracy import at_scores, elsewhere, examine
 from symderive.codegen.blas import serial_blas
 from symderive.codegen.kernel import Kernel, compile
+from symderive.codegen.reference import sampler_of
 from symderive.errors import DerivationError, ModelError, SymderiveError
 from symderive.story.telling import tell
 from symderive.syntax.loading import ModelLike, load
@@ -28,109 +27,91 @@ from symderive.syntax.model import Model
 
 Data = Mapping[str, ArrayLike]
 
-_SCALES = (0.5, 1.0, 1.5)  # of the parameters at each point, to meet every branch of a loss
-_MOST_EXACT_ENTRIES = 1500
-_EXACT_TOLERANCE = 1e-8
-_SHARP = 1e-9
+_TABLE_POINTS = 2  # sets of parameters at which a table is checked
 
 
 def verify(
-    model: ModelLike, *, claims: str | Iterable[str] = (), hint: bool = False, data: Data | None = None, seed: int = 0
+    model: ModelLike,
+    *,
+    claims: str | Iterable[str] = (),
+    hint: bool = False,
+    data: Data | None = None,
+    weights: ArrayLike | None = None,
+    seed: int = 0,
 ) -> ModelReport:
     """Check a model's generated code and its derivation or, if there are `claims`, check those instead.
 
-    A claim is a formula such as "d_W = outer(yhat - y, x)". `data` maps the names of inputs and targets to arrays,
-    as for `loss_and_grad`; the gradient is then checked on those rows and not on random ones.
+    A claim is a formula such as "d_W = outer(yhat - y, x)"; with `hint`, the report withholds the right one. `data`
+    maps the names of inputs and targets to arrays, as for `loss_and_grad`; the gradient is then checked on those
+    rows too, as a weighted mean if there are `weights`.
     """
     model, claims = load(model), [claims] if isinstance(claims, str) else list(claims)
     if claims and data is not None:
         raise SymderiveError("a claim is checked for all data, so it cannot be given together with data")
+    if weights is not None and data is None:
+        raise SymderiveError("weights belong to rows of data, and there are none")
+    if claims:
+        return check_claims(model, claims, seed, hint)
     # Thousands of small products are slower on several threads than on one.
     with quietly(), serial_blas():
-        return check_claims(model, claims, seed, hint) if claims else check_kernel(compile(model), data, seed)
+        kernel = compile(model)
+        return check_kernel(kernel, None if data is None else Table.of(kernel, data, weights, seed), seed)
 
 
-def model_step_errors(model: ModelLike, *, data: Data | None = None, seed: int = 0) -> list[StepErrors]:
-    """Error against step size, at the first point that `verify` checks."""
+def model_step_errors(
+    model: ModelLike, *, data: Data | None = None, weights: ArrayLike | None = None, seed: int = 0
+) -> list[StepErrors]:
+    """Error against step size in float64, at the first point that `verify` checks."""
+    kernel = compile(model)
     with quietly():
-        points = _points(compile(model), data, np.random.default_rng(seed), seed)
-        batch, report = next(points, (None, None))
-    return step_errors(batch.loss, batch.grad, batch.params, report, seed=seed) if batch and report is not None else []
+        if data is None:
+            boxes = (BlackBox(kernel, batch.arrays) for batch in batches(kernel, sampler_of(kernel.model, seed)))
+        else:
+            boxes = (box for box, _ in Table.of(kernel, data, weights, seed).boxes(seed))
+        if (box := next(boxes, None)) is None:
+            return []
+        report = check_gradient(box.loss, box.grad, box.params, seed=seed)
+    return step_errors(box.loss, box.grad, box.params, report, seed=seed)
 
 
-def check_kernel(kernel: Kernel, data: Data | None, seed: int) -> ModelReport:
+def check_kernel(kernel: Kernel, table: Table | None, seed: int) -> ModelReport:
     """Every check of a kernel, and of its model's derivation."""
-    model, rng = kernel.model, np.random.default_rng(seed)
-    points = list(_points(kernel, data, rng, seed))
-    if not points:
-        cause = "No point was found at which the loss is finite."
-        return ModelReport(
-            {p.name: ParamReport("inconclusive", diagnosis=cause) for p in model.params}, (), model.title
-        )
-    batches = [batch for batch, _ in points]
-    params = {p.name: _worst([report.params[p.name] for _, report in points]) for p in model.params}
-    notes = [*_row_notes(data, batches[0])]
-
-    small = [batch for batch in batches if count_entries(model, batch.sizes) <= _MOST_EXACT_ENTRIES]
-    if not small:
-        notes.append(f"There is no column for mpmath: an example has over {_MOST_EXACT_ENTRIES:,} entries.")
-    errors = _exact_errors(small if data is None else small[:1], rng)  # a table's points share their rows
-    for name, error in errors.items():
-        if name in params and params[name].verdict == "inconclusive" and error <= _EXACT_TOLERANCE:
-            params[name] = ParamReport("right", error, _EXACT_TOLERANCE)
-            notes.append(f"Differences in float64 could not decide on {name}, so mpmath did.")
-    checks = [_exact_check(errors)]
-    if score := score_of(kernel):
-        try:
-            checks.append(check_hessian(score, batches, rng))
-            with suppress(Undefined):
-                for batch in islice(_small_batches(kernel, rng), 1):
-                    extremes, limits = check_extremes(score, batch, rng)
-                    checks.append(extremes)
-                    notes += limits
-        except ModelError as error:
-            notes.append(f"The checks at the score are left out: {error}.")
+    model, sampler = kernel.model, sampler_of(kernel.model, seed)
+    tally, notes = Tally(model.sources), list[str]()
+    for batch in batches(kernel, sampler):
+        tally.add(batch)
+    cause = "it has a slope in this" if tally.errors else "the model has a value"
+    unknown = ParamReport("inconclusive", diagnosis=f"No point was found at which {cause}.")
+    params = {source.name: tally.entries.get(source.name, unknown) for source in model.sources}
+    if table:
+        params = _on_table(table, tally, seed, params)
+        if len(table) < table.count:
+            notes.append(f"Checked on {len(table):,} of {table.count:,} rows: a sample, and each column's extremes.")
+    checks = [tally.check]
+    if tally.check and tally.check.verdict == "right":
+        checks += _beyond_the_ordinary(kernel, sampler, notes)
     identities: tuple[Identities, ...] = ()
     try:
-        identities = _identities(model, hessian=score in model.definitions)
+        identities = _identities(model, hessian=score_of(kernel) in model.definitions)
         proved, numeric = sum(part.proved for part in identities), sum(part.numeric for part in identities)
         checks.append(Check("derivation", "right", f"{proved} steps proved, {numeric} confirmed numerically."))
     except DerivationError as error:
         checks.append(Check("derivation", "wrong", f"{str(error).partition(', so ')[0]}."))
     except ModelError as error:
         notes.append(f"The derivation is left out: {error}.")
-    errors.pop(model.loss.name, None)
+    errors = {name: tally.errors[name] for name in params if name in tally.errors}
     return ModelReport(params, tuple(notes), model.title, errors, tuple(filter(None, checks)), identities)
 
 
-def _points(kernel: Kernel, data: Data | None, rng: np.random.Generator, seed: int) -> Iterator[tuple[Batch, Report]]:
-    """A point at each scale, with its report.
-
-    A point at which the check is blunt is drawn again, at larger sizes: two entries, once normalised, barely move.
-    """
-    rows, fixed = (None, {}) if data is None else table_rows(kernel, data, rng)
-    for turn, scale in enumerate(_SCALES):
-        tried = []
-        for more in range(3):
-            sizes = {name: n + more for name, n in small_sizes(kernel.model, turn + seed).items()} | fixed
-            if (batch := next(random_batches(kernel, sizes, rng, scale, rows), None)) is None:
-                break
-            batch = replace(batch, labels=turn != 1)
-            tried.append((batch, check_gradient(batch.loss, batch.grad, batch.params, seed=seed + turn)))
-            if _bluntness(tried[-1][1]) < _SHARP:
-                break
-        yield from sorted(tried, key=lambda point: _bluntness(point[1]))[:1]
-
-
-def _bluntness(report: Report) -> float:
-    """The coarsest precision. A failure is as sharp as can be."""
-    return -1 if report.verdict == "wrong" else max(param.precision or 0 for param in report.params.values())
-
-
-def _small_batches(kernel: Kernel, rng: np.random.Generator) -> Iterator[Batch]:
-    sizes = small_sizes(kernel.model, 1)
-    if count_entries(kernel.model, sizes) <= _MOST_EXACT_ENTRIES:
-        yield from random_batches(kernel, sizes, rng, _SCALES[0])
+def _on_table(table: Table, tally: Tally, seed: int, random: Mapping[str, ParamReport]) -> dict[str, ParamReport]:
+    """So many rows are compared with differences in float64, and only the first of them with the text."""
+    reports = []
+    for box, batch in islice(table.boxes(seed), _TABLE_POINTS):
+        reports.append(check_gradient(box.loss, box.grad, box.params, seed=seed).params)
+        tally.add(batch)
+    unknown = ParamReport("inconclusive", diagnosis="No point was found at which the loss is finite on these rows.")
+    found = {name: _worst([report[name] for report in reports] or [unknown]) for name in random}
+    return {name: random[name] if random[name].verdict == "wrong" else report for name, report in found.items()}
 
 
 def _worst(reports: Sequence[ParamReport]) -> ParamReport:
@@ -139,45 +120,31 @@ def _worst(reports: Sequence[ParamReport]) -> ParamReport:
     return max(decided, key=lambda report: (report.verdict == "wrong", bool(report.diagnosis), report.error or 0))
 
 
-def _row_notes(data: Data | None, batch: Batch) -> Iterator[str]:
-    if data and batch.rows < (rows := len(np.asarray(next(iter(data.values()))))):
-        yield f"Checked on {batch.rows:,} of {rows:,} rows: a sample, and those with each column's extremes."
+def _beyond_the_ordinary(kernel: Kernel, sampler: Sampler, notes: list[str]) -> Iterator[Check | None]:
+    """The second derivative, and the places where careless code fails."""
+    scores, others = (examine(kernel, samples(kernel, sampler)) for samples in (at_scores, elsewhere))
+    if score := score_of(kernel):
+        ordinary = [Sample(point, "ordinary values") for point in islice(sampler.ordinary(), 2)]
+        try:
+            yield check_hessian(kernel, score, [*ordinary, *scores.compared])
+        except ModelError as error:
+            notes.append(f"The checks at the score are left out: {error}.")
+    tried = (f"At {_listed(scores.compared)}.", f"At {len(others.compared)} points with zeros, bounds and far values.")
+    for name, outcome, detail in zip(("extreme scores", "edges"), (scores, others), tried, strict=True):
+        if outcome.fault:
+            yield Check(name, "wrong", str(outcome.fault), outcome.error)
+        elif outcome.compared:
+            yield Check(name, "right", detail, outcome.error)
 
 
-def _exact_errors(batches: Sequence[Batch], rng: np.random.Generator) -> dict[str, float]:
-    """The largest relative errors of the loss, and of each parameter's gradient along a random direction."""
-    errors: dict[str, float] = {}
-    for batch in batches:
-        with suppress(Undefined):
-            for name, error in _against_text(batch.first(2), rng):
-                errors[name] = max(errors.get(name, 0), math.inf if math.isnan(error) else error)
-    return errors
-
-
-def _against_text(batch: Batch, rng: np.random.Generator) -> Iterator[tuple[str, float]]:
-    model = batch.kernel.model
-    examples = [Example(model.graph, batch.sizes, batch.row(row)) for row in range(batch.rows)]
-    losses = [float(example.of(model.loss)) for example in examples]
-    size = max(1, *map(abs, losses))
-    yield model.loss.name, abs(batch.loss(**batch.params) - float(np.mean(losses))) / size
-    gradients = batch.grad(**batch.params)
-    for param in model.params:
-        direction = batch.values[param] * rng.normal(size=batch.values[param].shape)
-        slopes = [example.slopes(model.loss, {param: direction}) for example in examples]
-        if all(slope.smooth for slope in slopes):
-            terms, exact = gradients[param.name] * direction, [slope.first for slope in slopes]
-            # A gradient that is zero but for rounding has no size of its own.
-            scale = max(float(np.linalg.norm(terms)), *map(abs, exact), 1e-5 * size)
-            yield param.name, float(abs(terms.sum() - np.mean(exact))) / scale
-
-
-def _exact_check(errors: Mapping[str, float]) -> Check | None:
-    if not errors:
-        return None
-    worst = max(errors.values())
-    if failing := [name for name, error in errors.items() if error > _EXACT_TOLERANCE]:
-        return Check("high precision", "wrong", f"The model's text disagrees on {', '.join(failing)}.", worst)
-    return Check("high precision", "right", "Loss and gradient, against mpmath.", worst)
+def _listed(scores: Sequence[Sample]) -> str:
+    """Such as `z = 0, ±17, 40`."""
+    name, values = "", list[int]()
+    for sample in scores:
+        name, _, value = sample.where.partition(" = ")
+        values.append(int(value))
+    shown = (f"±{abs(value)}" if value and -value in values else str(value) for value in sorted(values, key=abs))
+    return f"{name} = {', '.join(dict.fromkeys(shown))}"
 
 
 def _identities(model: Model, hessian: bool) -> tuple[Identities, ...]:

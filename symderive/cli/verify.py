@@ -18,7 +18,6 @@ from symderive.cli.table_options import COLUMN_OPTIONS, TABLE_OPTIONS, bound_tab
 if TYPE_CHECKING:
     from symderive.checking.differences.steps import StepErrors
     from symderive.checking.report import Report, Verdict
-    from symderive.syntax.model import Model
 
 
 _FOR_MODELS = ("claims", "data", "settings", "loss")
@@ -112,22 +111,17 @@ def _check_builtins(seed: int, as_json: bool) -> Verdict:
 
 def _check_model(name: str, given: dict[str, Any], seed: int, *, with_curves: bool) -> tuple[Report, list[StepErrors]]:
     from symderive.checking.verification import model_step_errors, verify
-
-    model = load_model(name, given["settings"], given["loss"])
-    data, notes = None, list[str]()
-    if given["data"] is not None:
-        model, data, notes = _arrays(model, given)
-    report = verify(model, claims=given["claims"], hint=given["hint"], data=data, seed=seed)
-    curves = model_step_errors(model, data=data, seed=seed) if with_curves else []
-    return replace(report, notes=(*notes, *report.notes)), curves
-
-
-def _arrays(model: Model, given: dict[str, Any]) -> tuple[Model, dict[str, Any], list[str]]:
-    """The model at the table's sizes, the arrays that `train` would make of the table, and notes on reading it."""
     from symderive.syntax.loading import load
 
-    data, notes = bound_table(model, given)
-    return load(model, settings={name: data.sizes[name] for name in model.size_names}), dict(data.arrays), list(notes)
+    model = load_model(name, given["settings"], given["loss"])
+    rows, notes = dict[str, Any](), tuple[str, ...]()
+    if given["data"] is not None:
+        data, notes = bound_table(model, given)
+        model = load(model, settings={name: data.sizes[name] for name in model.size_names})
+        rows = {"data": data.arrays, "weights": data.weights}
+    report = verify(model, claims=given["claims"], hint=given["hint"], seed=seed, **rows)
+    curves = model_step_errors(model, seed=seed, **rows) if with_curves else []
+    return replace(report, notes=(*notes, *report.notes)), curves
 
 
 def _check_file(path: Path, seed: int, *, with_curves: bool) -> tuple[Report, list[StepErrors]]:

@@ -55,7 +55,7 @@ def show_builtins(reports: Mapping[str, ModelReport]) -> None:
 def _tables(report: Report) -> Iterator[Table]:
     """First a row for each parameter, at the entry where the given and the measured gradient differ most."""
     exact = report.high_precision if isinstance(report, ModelReport) else {}
-    headings = (">analytic", ">numeric", ">relative\nerror", ">precision", *[">against\nmpmath"] * bool(exact))
+    headings = (">analytic", ">numeric", ">relative\nerror", ">precision", *[">along a\ndirection"] * bool(exact))
     table = _table("parameter", *headings, "verdict")
     for name, param in report.params.items():
         errors = [_number(param.precision, ".0e"), *[_number(exact.get(name), ".1e")] * bool(exact)]

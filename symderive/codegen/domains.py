@@ -1,4 +1,4 @@
-"""A domain both validates data and generates test points."""
+"""Which rows of data lie outside a domain."""
 
 from __future__ import annotations
 
@@ -40,16 +40,3 @@ def _faults(domain: Domain, values: Array) -> Iterator[Array]:
         yield np.abs(matrices - matrices.mT) > TOLERANCE * np.abs(matrices).max(axis=(-2, -1), keepdims=True)
         if domain.positive_definite:
             yield np.linalg.eigvalsh(matrices) <= 0
-
-
-def sample(domain: Domain | None, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Random points of the domain; of the real line if there is none."""
-    if domain is None or not (domain.values or domain.nonnegative):
-        return rng.normal(size=shape)
-    if domain.one_hot:
-        return np.eye(shape[-1])[rng.integers(shape[-1], size=shape[:-1])]
-    if domain.sums_to_one:
-        return rng.dirichlet(np.ones(shape[-1]), size=shape[:-1])
-    if domain.values:
-        return rng.choice(np.array(domain.values, float), size=shape)
-    return np.asarray(rng.gamma(2.0, size=shape) if domain.positive else rng.poisson(2.0, size=shape), float)

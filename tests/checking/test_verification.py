@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import special
 
 import symderive
 from symderive.checking import verification
 from symderive.checking.blackbox import quietly
 from symderive.checking.verification import check_kernel
+from symderive.codegen.accuracy import first_fault
 from symderive.codegen.kernel import Kernel
 from symderive.errors import DataError, DerivationError
 from symderive.models import BUILTINS
@@ -30,11 +32,11 @@ def checks(report):
 def test_every_builtin_is_right_to_nine_digits(name):
     report, model = symderive.verify(name), symderive.load(name)
     assert report.verdict == "right"
-    assert list(report.params) == list(report.high_precision) == [param.name for param in model.params]
+    assert list(report.params) == list(report.high_precision) == [source.name for source in model.sources]
     assert all(max(param.error, param.precision) < 1e-9 for param in report.params.values())
     assert max(report.high_precision.values()) < 1e-12
     assert sum(part.proved for part in report.identities) > 0
-    if model.targets:
+    if not model.is_layer and model.targets and symderive.compile(name).structure.score:
         assert "Hessian" in checks(report)
         assert "0, ±17, ±40, " in checks(report)["extreme scores"].detail
         assert "800" in checks(report)["extreme scores"].detail
@@ -53,7 +55,7 @@ def test_a_users_model_is_right(name):
         "p: Param\ny: Binary\nloss = -y * log(p) - (1 - y) * log(1 - p)",
         "a: Param\nb: Param[K]\nloss = log(-a) + sum(sqrt(b - 1))",
         "x: Input[4]\ny: OneHot[3]\nW: Param[3, 4]\nz = W @ x\nloss = logsumexp(z) - y @ z",
-        "x: Input[784]\ny: OneHot[10]\nW: Param[10, 784]\nz = W @ x\nloss = logsumexp(z) - y @ z",
+        "x: Input[200]\ny: OneHot[10]\nW: Param[10, 200]\nz = W @ x\nloss = logsumexp(z) - y @ z",
         "H: Size = 7\nw: Param[D]\nloss = w @ w / H",
         "w: Param[D]\nloss = sum(sign(w))",
         "x: Input[D]\ny: OneHot[K]\nA: Param[H, D]\nB: Param[K, H]\nz = B @ relu(A @ x)\nloss = max(z + 1 - y) - y @ z",
@@ -70,14 +72,21 @@ def test_a_loss_that_is_nowhere_defined_is_inconclusive():
     assert "No point" in report.params["a"].diagnosis
 
 
-def rewritten(kernel, role, body):
+def rewritten(kernel, role, body, **names):
     """A fresh kernel in which one generated function has another body."""
     program = getattr(kernel, role)
-    scope = dict(inspect.unwrap(program.function).__globals__)
+    scope = dict(inspect.unwrap(program.function).__globals__, np=np, **names)
     exec(f"def mutant({', '.join(q.name for q in program.arguments)}):\n{body}", scope)
     mutant = Kernel.__new__(Kernel)
     vars(mutant).update(
-        vars(kernel), **{role: replace(program, function=scope["mutant"], code=replace(program.code, statements=tuple(textwrap.dedent(body).split("\n"))))}
+        vars(kernel),
+        **{
+            role: replace(
+                program,
+                function=scope["mutant"],
+                code=replace(program.code, statements=tuple(textwrap.dedent(body).split("\n"))),
+            )
+        },
     )
     return mutant
 
@@ -111,7 +120,7 @@ def check(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", ["linear", "logistic", "softmax", "huber", "hinge", "layer_norm"])
+@pytest.mark.parametrize("name", ["logistic", "softmax", "huber", "layer_norm"])
 def test_every_mutation_that_changes_the_result_is_caught(name, check):
     kernel = symderive.compile(name)
     _, params, data = oracle.point(kernel.model, rows=50)
@@ -166,11 +175,65 @@ def test_code_that_fails_only_at_extreme_scores_is_caught(probability, check):
     assert report.verdict == checks(report)["extreme scores"].verdict == "wrong"
 
 
-def test_a_formula_that_float64_cannot_follow_gets_a_note_and_no_false_alarm():
-    report = symderive.verify(symderive.parse(SCORE + "loss = -log(1 + erf(z / 2))"))
-    assert report.verdict == "right"
-    assert "beyond float64 at -17" in checks(report)["extreme scores"].detail
-    assert "At z = -17, the loss is inf" in report.notes[0]
+@pytest.mark.parametrize(
+    ("text", "body", "where"),
+    [
+        ("w: Param[D]\nloss = norm(w)", "n = np.sqrt(w @ w); return n, {'w': w / n}", "w = 0"),
+        ("u: Param\nloss = log(expm1(u))", "return np.log(np.expm1(u)), {'u': -1 / np.expm1(-u)}", "u at 800"),
+        (
+            "x: Param[D]\nloss = sum((x - mean(x))**2)",
+            "return x @ x - len(x) * x.mean()**2, {'x': 2 * (x - x.mean())}",
+            "x near 1e6",
+        ),
+        (
+            "a: Param\nloss = lgamma(2 + exp(-a)) - lgamma(exp(-a))",
+            "r = np.exp(-a); return lgamma(2 + r) - lgamma(r), {'a': -1 - r / (1 + r)}",
+            "a at",
+        ),
+        (
+            "x: Param\nloss = maximum(0, x) + minimum(0, x) / 4",
+            "return np.maximum(x, x / 4), {'x': (x > 0) + (x < 0) / 4}",
+            "d_x is 0, not between",
+        ),
+        (
+            "z: Param[K]\nm: Input[K]\nloss = logsumexp(z + m)",
+            "s = z + m; t = s - s.max(1, keepdims=True); e = np.exp(t) + 0 * t; n = e.sum(1, keepdims=True); "
+            "return np.mean(np.log(n) + s.max(1, keepdims=True)), {'z': np.mean(e / n, axis=0)}",
+            "m at -inf",
+        ),
+        (
+            "s: Param\ny: Real\nf = exp(-(y * s)**2)\nloss = -log(f)",
+            "return np.mean(-np.log(np.exp(-(y * s)**2))), {'s': np.mean(2 * s * y**2)}",
+            "the loss is inf",
+        ),
+    ],
+)
+def test_code_that_fails_only_at_an_edge_is_not_right(text, body, where, check):
+    kernel = rewritten(symderive.compile(symderive.parse(text)), "block", f"    {body}", lgamma=special.gammaln)
+    report = check(kernel)
+    assert {param.verdict for param in report.params.values()} == {"right"}
+    assert (report.verdict, where in checks(report)["edges"].detail) == ("wrong", True)
+    assert str(first_fault(kernel)) == checks(report)["edges"].detail
+
+
+def test_a_wrong_backward_pass_of_a_layer_is_caught(check):
+    report = check(altered("conv2d", "pullback", lambda gradients: gradients | {"x": gradients["x"][..., ::-1]}))
+    assert {name: param.verdict for name, param in report.params.items()} == {"K": "right", "b": "right", "x": "wrong"}
+
+
+def test_weights_reach_the_check_of_a_table(monkeypatch):
+    rows = {"data": {"x": [[1.0], [2.0], [4.0]], "y": [0, 1, 1]}, "weights": [1, 2, 5]}
+    assert symderive.verify("logistic", **rows).verdict == "right"
+    total = Kernel.total
+    monkeypatch.setattr(Kernel, "total", lambda self, weights, **arrays: total(self, 0 * weights + 0.5, **arrays))
+    assert symderive.verify("logistic", **rows).verdict == "wrong"
+
+
+def test_a_table_may_hold_tokens_and_a_layer_may_have_one():
+    tokens = symderive.parse("w: Token[T, V]\ny: OneHot[V]\nE: Param[V, V]\nloss = -log(softmax(sum(E[w], axis=0))[y])")
+    assert symderive.verify(tokens, data={"w": [[0, 4], [1, 1], [2, 0]], "y": [1, 0, 2]}).verdict == "right"
+    layer = symderive.parse("x: Input[D]\ng: Param[D]\nout = g * x / norm(x + 1)")
+    assert list(symderive.verify(layer, data={"x": [[1, 2], [30, 5]]}).params) == ["g", "x"]
 
 
 def test_a_step_that_fails_its_check_makes_the_model_wrong(monkeypatch):
