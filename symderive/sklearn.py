@@ -23,6 +23,8 @@ except ImportError as error:
 
 Array = NDArray[Any]
 
+_NOT_FOR_TRAIN = ("model", "settings", "loss", "bind")
+
 
 class InputError(DataError, ValueError):
     """Bad data or a bad parameter, as scikit-learn's tools expect it."""
@@ -52,8 +54,11 @@ class _Estimator(BaseEstimator):
         batch_size: int | None = None,
         momentum: float = 0.0,
         seed: int = 0,
+        start: Mapping[str, Any] | None = None,
+        errors: str | None = None,
     ) -> None:
         self.model, self.settings, self.loss, self.bind = model, settings, loss, bind
+        self.start, self.errors = start, errors
         self.l2, self.standardize, self.degree, self.seed = l2, standardize, degree, seed
         self.optimizer, self.lr, self.epochs, self.batch_size, self.momentum = (
             optimizer,
@@ -67,11 +72,11 @@ class _Estimator(BaseEstimator):
         return signature_of(load(self.model or self.default_model, settings=self.settings, loss=self.loss))
 
     def _train(self, X: Array, y: Array, sample_weight: Any) -> Self:
-        options = {name: value for name, value in self.get_params().items() if name not in ("bind", "settings", "loss")}
+        options = {name: value for name, value in self.get_params().items() if name not in _NOT_FOR_TRAIN}
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X, dtype=np.float64)
         rest, data = self._split(X)
         try:
-            self.fit_ = train(X=rest, y=y, data=data, weights=weights, **options | {"model": self._signature().model})
+            self.fit_ = train(self._signature().model, rest, y, data=data, weights=weights, **options)
         except SymderiveError as error:
             raise error if error.exit_status == 1 else InputError(str(error)) from None
         self.params_ = dict(self.fit_.params)

@@ -3,8 +3,9 @@
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -17,6 +18,7 @@ from symderive.checking.plot import plot_format
 from symderive.files import write_atomically
 from symderive.training.binding import Examples
 from symderive.training.fit import Fit
+from symderive.training.metrics import losses_on_the_way
 from symderive.training.study import Candidate, Study
 from symderive.training.tables.table import Floats
 
@@ -47,31 +49,41 @@ def draw(study: Study) -> Figure:
     figure = Figure(figsize=(max(size * columns, 7), 0.5 + 0.8 * size * rows), layout="constrained")
     for position, panel in enumerate(panels, start=1):
         panel(figure.add_subplot(rows, columns, position))
-    figure.suptitle(_label(f"{study.fit.model.title or 'The model'}, fitted to {study.origin}", 90), wrap=True)
+    figure.suptitle(_label(f"{study.fit.model.title or 'The model'}, fitted to {study.origin}", 140), wrap=True)
     return figure
 
 
 def _panels(study: Study) -> list[Panel]:
     fit = study.fit
-    columns = 0 if fit.binding.categories else len(fit.binding.numbers)
+    columns = 0 if fit.binding.categories or any(one.is_token for one in fit.model.inputs) else len(fit.binding.numbers)
     has_classes = fit.signature.classifies and 0 < len(fit.target.classes) <= MOST_CLASSES
-    has_number = fit.signature.estimates and not fit.signature.classifies and fit.target.length == 1
+    # Beside further targets, the prediction is no estimate of the first one, but it is in its units.
+    output, target = fit.signature.output, fit.signature.target
+    comparable = fit.signature.estimates or (output is not None and output == fit.model.prediction)
+    has_number = (
+        comparable and not fit.signature.classifies and output and target and output.shape == target.shape == ()
+    )
     picture = None
     if columns == 1 and (has_number or has_classes):
         picture = _fitted_curve if has_number else _class_curves
     elif columns == 2 and has_classes:
         picture = _regions
+    # Rates are ways to one optimum, so only their curves are worth comparing.
+    varied = set(study.candidates[0].settings)
+    shown = _some(study.candidates) if varied - {"lr"} else [one for one in study.candidates if one.verdict == "best"]
     panels: list[Panel] = []
     if picture:
-        panels += [partial(picture, study, candidate) for candidate in _some(study.candidates)]
+        panels += [partial(picture, study, candidate) for candidate in shown]
     elif has_classes:
         panels.append(partial(_confusion, study))
     elif fit.signature.estimates and not fit.signature.classifies:
         panels.append(partial(_against_truth, study))
-    if len(study.candidates) > 1:
+    if varied - {"lr"} and len(study.candidates) > 1:
         panels.append(partial(_comparison, study))
-    if len(fit.history) > 2 or not panels:
-        panels.append(partial(_loss_curve, fit))
+    if varied - {"degree", "l2"} and (len(fit.history) > 2 or study.diverged):
+        panels.append(partial(_loss_curves, study))
+    elif len(fit.history) > 2 or not panels:
+        panels.append(partial(_loss_curve, study))
     return panels
 
 
@@ -83,26 +95,65 @@ def _some(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [one for i, one in enumerate(candidates) if i in spread or one.verdict == "best"]
 
 
-def _loss_curve(fit: Fit, axes: Axes) -> None:
-    axes.plot(fit.history, marker="." if len(fit.history) < 50 else "")
-    axes.set(title="Loss curve", xlabel="epoch" if fit.optimizer in ("gd", "adam") else "step", ylabel="objective")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    _log_if_wide(axes, fit.history)
+def _loss_curve(study: Study, axes: Axes) -> None:
+    fit = study.fit
+    style: dict[str, Any] = {"color": COLOURS["validation"], "label": "validation"}
+    marker = "." if len(fit.history) < 50 else ""
+    axes.plot(fit.history, marker=marker, label="train, with the penalty" if fit.l2 else "train")
+    losses: list[float] = []
+    if "validation" in study.parts and (points := losses_on_the_way(fit, study.parts["validation"])):
+        axes.plot([epoch for epoch, _ in points], losses := [loss for _, loss in points], **style)
+    elif "validation" in study.parts:  # the steps of a solver are no fits of their own, but the last one is
+        axes.plot(len(fit.history) - 1, losses := [study.metrics["validation"].loss], MARKERS["validation"], **style)
+    optimum = fit.objective if fit.optimum is None and fit.converged else fit.optimum
+    _finish_curves(axes, fit, "Loss curve", [*fit.history, *losses], optimum)
+
+
+def _loss_curves(study: Study, axes: Axes) -> None:
+    """Every candidate's objective. One that diverges leaves through the top."""
+    for one in _some(study.candidates):
+        best = one.verdict == "best"
+        axes.plot(one.fit.history, linewidth=2.2 if best else 1.3, label=_named(one.settings) + ": best" * best)
+    values = [value for one in study.candidates for value in one.fit.history]
+    top = max(values) + 1.5 * np.ptp(values) * bool(study.diverged)
+    for lost in study.diverged:
+        history = np.nan_to_num(lost.history, nan=np.inf, posinf=np.inf).clip(max=top + 100 * np.ptp(values))
+        axes.plot(history, linestyle="--", linewidth=1.3, label=f"{_named(lost.settings)}: diverges")
+    same_problem = set(study.candidates[0].settings) == {"lr"}
+    _finish_curves(axes, study.fit, "Loss curves", [*values, top], study.fit.optimum if same_problem else None)
+
+
+def _finish_curves(axes: Axes, fit: Fit, title: str, values: list[float], optimum: float | None) -> None:
+    if optimum is not None:
+        axes.axhline(optimum, color="grey", linestyle=":", label=f"optimum, {optimum:.4g}")
+    values = [value for value in (*values, optimum) if value is not None and math.isfinite(value)]
+    low, high = min(values), max(values)
+    if _log_if_wide(axes, values):
+        axes.set_ylim(low / (high / low) ** 0.05, high * (high / low) ** 0.05)
+    elif low < high:
+        axes.set_ylim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+    axes.set(title=title, xlabel="epoch" if fit.optimizer in ("gd", "adam") else "step", ylabel="loss")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    axes.legend()
 
 
 def _comparison(study: Study, axes: Axes) -> None:
-    candidates = study.candidates
-    name = "rmse" if study.fit.signature.kernel.structure.least_squares else "loss"
-    name = name if name in study.metrics["train"].figures() else "loss"
-    errors = {part: [one.metrics[part].figures()[name] for one in candidates] for part in ("train", "validation")}
+    candidates, name = study.candidates, study.yardstick[1]
+    if study.fit.signature.kernel.structure.least_squares and "rmse" in study.metrics["train"].figures():
+        name = "rmse"
+    errors = {part: [one.figure(part, name) for one in candidates] for part in ("train", "validation")}
     for part, values in errors.items():
         axes.plot(values, marker=MARKERS[part], color=COLOURS[part], label=part)
     axes.axvline([one.verdict for one in candidates].index("best"), color="grey", linestyle=":", label="best")
-    settings = [_settings(study, candidate) for candidate in candidates]
+    settings = [candidate.settings for candidate in candidates]
     ticks = range(0, len(candidates), math.ceil(len(candidates) / 12))
     labels = [", ".join(settings[i].values()) for i in ticks]
     axes.set_xticks(ticks, labels, rotation=60 if sum(map(len, labels)) > 30 else 0)
-    axes.set(title="Training and validation error", xlabel=", ".join(settings[0]), ylabel=name)
+    axes.set(
+        title="Training and validation error",
+        xlabel=", ".join(settings[0]),
+        ylabel="share of rows that are wrong" if name == "accuracy" else name,
+    )
     _log_if_wide(axes, [*errors["train"], *errors["validation"]])
     axes.legend()
 
@@ -110,6 +161,12 @@ def _comparison(study: Study, axes: Axes) -> None:
 def _fitted_curve(study: Study, candidate: Candidate, axes: Axes) -> None:
     for name, part in _samples(study):
         _scatter(axes, study, name, _numbers(part)[0], part.truth.y)
+    for flag in (one.name for one in study.fit.model.targets[1:] if one.domain and one.domain.values and not one.shape):
+        points = [(_numbers(part)[0], part.truth.y, part.truths[flag].y < 1) for _, part in _samples(study)]
+        x, y, unset = map(np.concatenate, zip(*points, strict=True))  # such as censored times
+        axes.scatter(
+            x[unset], y[unset], 3 * _dot(study), "none", edgecolors="grey", linewidths=0.6, label=f"not {flag}"
+        )
     axes.margins(y=0.15)
     axes.set_ylim(axes.get_ylim())  # a wild curve must not flatten the points
     x = _span(study, 0, 0.0)
@@ -164,8 +221,9 @@ def _regions(study: Study, candidate: Candidate, axes: Axes) -> None:
 def _against_truth(study: Study, axes: Axes) -> None:
     for name, part in _samples(study):
         _scatter(axes, study, name, part.truth.y, study.fit.outputs(part))
-    ends = axes.get_xlim()
-    axes.plot(ends, ends, color="black", linewidth=1, scalex=False, scaley=False)
+    ends = min(axes.get_xlim()[0], axes.get_ylim()[0]), max(axes.get_xlim()[1], axes.get_ylim()[1])
+    axes.plot(ends, ends, color="black", linewidth=1)
+    axes.set(xlim=ends, ylim=ends, aspect="equal")
     axes.set(title="Predicted against true", xlabel=_label(", ".join(study.fit.target.columns)), ylabel="prediction")
     axes.legend()
 
@@ -183,21 +241,19 @@ def _confusion(study: Study, axes: Axes) -> None:
 
 
 def _describe(axes: Axes, study: Study, candidate: Candidate, title: str, ylabel: str) -> None:
-    if len(study.candidates) > 1:
-        title = ", ".join(map(" ".join, _settings(study, candidate).items()))
+    compared = set(candidate.settings) - {"lr"}
+    if compared:
+        title = _named(candidate.settings)
         title += f": {candidate.verdict}" if candidate.verdict else ""
         axes.title.set_fontweight("bold" if candidate.verdict == "best" else "normal")
     axes.title.set_text(title)
     axes.set(xlabel=_label(study.fit.binding.numbers[0]), ylabel=_label(ylabel))
-    if candidate is study.candidates[0]:
+    if candidate is study.candidates[0] or not compared:
         axes.legend()
 
 
-def _settings(study: Study, candidate: Candidate) -> dict[str, str]:
-    """The settings that are being compared."""
-    degrees = len({one.fit.degree for one in study.candidates})
-    degree = {"degree": str(candidate.fit.degree)} if degrees > 1 else {}
-    return degree | ({"l2": f"{candidate.fit.l2:g}"} if len(study.candidates) > degrees else {})
+def _named(settings: Mapping[str, str]) -> str:
+    return _label(", ".join(map(" ".join, settings.items())))
 
 
 def _samples(study: Study) -> Iterator[tuple[str, Examples]]:
@@ -234,13 +290,14 @@ def _class_colours(fit: Fit) -> Floats:
     return np.asarray(colormaps["tab10" if count <= 10 else "tab20"](np.arange(count)))[:, :3]
 
 
-def _log_if_wide(axes: Axes, values: Sequence[float]) -> None:
-    if max(values) > 20 * min(values) > 0:
+def _log_if_wide(axes: Axes, values: Sequence[float]) -> bool:
+    if wide := max(values) > 20 * min(values) > 0:
         axes.set_yscale("log")
         if max(values) < 1000 * min(values):
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")
+    return wide
 
 
 def _label(text: str, width: int = 40) -> str:

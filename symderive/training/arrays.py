@@ -17,7 +17,7 @@ from symderive.training.matching import check_names, finish, kinds_of, match_inp
 from symderive.training.signature import given_shape, signature_of, takes_labels
 from symderive.training.tables import selection
 from symderive.training.tables.selection import Request
-from symderive.training.tables.table import Floats, Indices, Table, counted, listing, name_key
+from symderive.training.tables.table import Column, Floats, Indices, Table, counted, listing, name_key
 from symderive.training.targets import Label, encode_array, entry_names
 
 # The ranges of a larger array would cost a noticeable share of its fit.
@@ -25,65 +25,36 @@ _RANGED_CELLS = 1 << 16
 
 
 def bind_arrays(
-    model: Model,
-    X: Any,
-    y: Any,
-    data: Mapping[str, Any],
-    weights: Any,
-    categories: Sequence[Any],
-    positive: Label | None,
+    model: Model, X: Any, y: Any, data: Mapping[str, Any], weights: Any, categories: Any, positive: Label | None
 ) -> Bound:
     """`data` holds inputs and targets by the model's names. `X` and `y` hold the others. Every row is used."""
     check_names(model, data)
     given, notes = {**data, **_split_targets([one for one in model.targets if one.name not in data], y)}, list[str]()
     left = [one for one in model.inputs if one.name not in data]
-    if categories and not has_names(X):
-        X = as_columns(X, left[0].name if left else "x")
     maps, columns = dict[str, FeatureMap](), dict[str, Floats]()
+    if categories := [categories] if isinstance(categories, str) else list(categories):
+        X = X if has_names(X) else as_columns(X, left[0].name if left else "x")
     if has_names(X) and (categories or len(left) != 1 or not left[0].shape or not _all_floats(X)):
-        table = Table.of(X)
-        named = [table.columns[one].name if isinstance(one, int) else one for one in categories]
-        table, every = selection.with_levels(table, named), np.ones(len(table), bool)
-        inputs = match_inputs(left, table, Request(numbers=tuple(one.name for one in table.columns)), [], every, notes)
-        numbers, labels = kinds_of(inputs, table, Request(), every)
-        if len(rows := selection.complete_rows(table, every, numbers, labels, notes)) < len(table):
-            row = np.setdiff1d(np.arange(len(table)), rows)[0]
-            raise DataError(f"X misses a value in row {row}. Drop such rows or fill them in.")
-        maps, columns = read_inputs(model, inputs, table, rows, labels, notes)
-    elif len(left) == 1:
-        given[left[0].name] = X
-    elif left or X is not None:
-        if (X := as_matrix(X)).shape[1] != len(left) or any(one.shape for one in left):
-            wanted = f"Give X for one of them, and the others as {Option('data')}" if left else "Give X as None"
-            raise DataError(f"X has {counted(X.shape[1], 'column')}, for {counted(len(left), 'input')}. {wanted}.")
-        given |= {one.name: column for one, column in zip(left, X.T, strict=True)}
+        maps, columns = _read_frame(model, left, Table.of(X), categories, notes)
+    else:
+        given |= _split_inputs(left, X)
 
     whole, fixed, ranges = {}, dict[str, int](), dict[str, tuple[float, float]]()
     for one in (one for one in model.inputs if one.name in given):
-        whole[one.name] = array = as_matrix(given[one.name], one)
-        names = list(map(str, getattr(given[one.name], "columns", entry_names(one.name, array.shape[1]))))
+        whole[one.name] = array = as_matrix(values := given[one.name], one)
+        names = list(map(str, getattr(values, "columns", entry_names(one.name, array.shape[1]))))
         maps[one.name] = FeatureMap.plain(names)
-        if np.ndim(given[one.name]) > 2:
-            fixed |= {
-                size: n
-                for size, n in zip(given_shape(one), np.shape(given[one.name])[1:], strict=True)
-                if not size.isdigit()
-            }
+        if len(axes := np.shape(values)[1:]) > 1:
+            fixed |= {size: n for size, n in zip(given_shape(one), axes, strict=True) if not size.isdigit()}
         if one != signature_of(model).input and not np.isfinite(array).all():  # the solver looks through that one
             raise DataError(f"{one.name} misses a value in row {np.argwhere(~np.isfinite(array))[0, 0]}")
         if 0 < array.size <= _RANGED_CELLS:
             ranges |= zip(names, zip(array.min(axis=0).tolist(), array.max(axis=0).tolist(), strict=True), strict=True)
 
-    lengths = {"X" if one in left else one.name: len(whole[one.name]) for one in model.inputs if one.name in whole}
-    lengths |= {"X": len(next(iter(columns.values())))} if columns else {}
-    lengths |= {one.name: len(given[one.name]) for one in model.targets if np.ndim(given[one.name])}
-    if weights is not None:
-        lengths["weights"] = len(weights := as_matrix(weights).astype(np.float64).ravel())
-    (name, rows_given), *others = lengths.items() or [("X", 0)]
-    if other := next((f"{key} has {count:,}" for key, count in others if count != rows_given), None):
-        raise DataError(f"{name} has {rows_given:,} rows, but {other}")
-    examples = Examples(rows_given, columns, whole, {}, weights)
-    if weights is not None and len(kept := weighted_rows(weights, "row {}".format)) < rows_given:
+    weights = None if weights is None else Column.of("weights", weights).numbers
+    rows = _common_length({"X": next(iter(columns.values()), None), **whole, **given, "weights": weights})
+    examples = Examples(rows, columns, whole, {}, weights)
+    if weights is not None and len(kept := weighted_rows(weights, "row {}".format)) < rows:
         examples = examples.take(kept)
         given |= {one.name: _taken(given[one.name], kept) for one in model.targets}
     labelled = next((one for one in model.targets if takes_labels(one, 1)), signature_of(model).target)
@@ -93,6 +64,42 @@ def bind_arrays(
     }
     maps = {one.name: maps[one.name] for one in model.inputs}
     return finish(Binding(model, maps, {}, fixed, ranges), replace(examples, truths=truths), notes)
+
+
+def _read_frame(
+    model: Model, inputs: Sequence[Quantity], table: Table, categories: list[Any], notes: list[str]
+) -> tuple[dict[str, FeatureMap], dict[str, Floats]]:
+    """No column is left out, and no row."""
+    names, every = tuple(column.name for column in table.columns), np.ones(len(table), bool)
+    table = selection.with_levels(table, [dict(enumerate(names)).get(one, str(one)) for one in categories])
+    columns = match_inputs(inputs, table, Request(numbers=names), [], every, notes)
+    numbers, labels = kinds_of(columns, table, Request(), every)
+    if len(rows := selection.complete_rows(table, every, numbers, labels, notes)) < len(table):
+        row = np.setdiff1d(np.arange(len(table)), rows)[0]
+        raise DataError(f"X misses a value in row {row}. Drop such rows or fill them in.")
+    return read_inputs(model, columns, table, rows, labels, notes)
+
+
+def _common_length(arrays: Mapping[str, Any]) -> int:
+    lengths = {
+        name: len(array)
+        for name, array in arrays.items()
+        if hasattr(array, "__len__") and getattr(array, "shape", None) != ()
+    }
+    (name, rows), *others = lengths.items() or [("X", 0)]
+    if other := next((f"{key} has {count:,}" for key, count in others if count != rows), None):
+        raise DataError(f"{name} has {rows:,} rows, but {other}")
+    return rows
+
+
+def _split_inputs(inputs: Sequence[Quantity], X: Any) -> dict[str, Any]:
+    """Several scalar inputs are the columns of X, in the model's order."""
+    if len(inputs) == 1 or (not inputs and X is None):
+        return {one.name: X for one in inputs}
+    if (X := as_matrix(X)).shape[1] != len(inputs) or any(one.shape for one in inputs):
+        advice = f"Give X for one of them, and the others as {Option('data')}" if inputs else "Give X as None."
+        raise DataError(f"X has {counted(X.shape[1], 'column')}, for {counted(len(inputs), 'input')}. {advice}")
+    return {one.name: column for one, column in zip(inputs, X.T, strict=True)}
 
 
 def _split_targets(targets: Sequence[Quantity], y: Any) -> dict[str, Any]:

@@ -130,14 +130,14 @@ class Binding:
 
     def data(self, examples: Examples) -> Data:
         """These rows as a kernel takes them. An array with no powers to take is used where it lies."""
-        arrays = {name: truth.y for name, truth in examples.truths.items()}
+        sizes, arrays = self.sizes, {name: truth.y for name, truth in examples.truths.items()}
         for name, features in self.inputs.items():
             as_given = name in examples.whole and features.basis.is_raw and features.basis.degree == 1
             arrays[name] = (
                 examples.whole[name] if as_given else features.matrix(self.values(name, examples), examples.rows)
             )
         shaped = {name: self._shaped(self.model.quantities[name], array) for name, array in arrays.items()}
-        return Data(shaped, self.sizes, examples.weights, self.feature_map.names)
+        return Data(shaped, sizes, examples.weights, self.feature_map.names)
 
     def _shaped(self, quantity: Quantity, array: NDArray[Any]) -> NDArray[Any]:
         shape = given_shape(quantity)

@@ -52,7 +52,12 @@ class Fit:
         state = f"{self.optimizer}, {'converged' if self.converged else 'not converged'}"
         penalty = f"l2 {self.l2:g}" if self.l2 else "no penalty"
         summary = f"Objective {self.objective:.9g} on {counted(self.rows, 'row')} with {penalty}; {state}"
-        return as_html(self.binding, summary, {"estimate": self.params}, self.notes)
+        columns = {"estimate": self.params}
+        if found := self.estimates:
+            low, high = ({name: found.interval(name)[end] for name in found.values} for end in (0, 1))
+            heading = "difference from the first class" if found.contrasts else "estimate"
+            columns = {heading: found.values, f"{found.kind} error": found.standard_errors, "2.5%": low, "97.5%": high}
+        return as_html(self.binding, summary, columns, self.notes)
 
     @property
     def model(self) -> Model:

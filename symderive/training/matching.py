@@ -16,7 +16,7 @@ from symderive.training.tables import selection
 from symderive.training.tables.labels import merge_spellings
 from symderive.training.tables.selection import Request
 from symderive.training.tables.table import Column, Floats, Indices, Mask, Style, Table, listing
-from symderive.training.targets import Label, Place, as_labels, encode_columns
+from symderive.training.targets import Encoded, Label, Place, Target, as_labels, encode_columns
 
 Columns = dict[Quantity, list[Column]]
 
@@ -27,10 +27,10 @@ def bind(model: Model, table: Table, request: Request, positive: Label | None = 
     table, notes = selection.with_levels(table, request.categories), list(table.notes)
     rows = selection.rows_of_data(table, notes)
     targets, weights = _targets(model, table, request), table.find([request.weights] if request.weights else [])
-    taken = [*(column for columns in targets.values() for column in columns), *weights]
+    taken = [column for columns in targets.values() for column in columns]
     inputs = match_inputs(model.inputs, table, request, taken, rows, notes)
     fed = [column for columns in inputs.values() for column in dict.fromkeys(columns)]
-    used = Counter([*taken[: len(taken) - len(weights)], *set(fed)]) | Counter(next(iter(inputs.values()), []))
+    used = Counter([*taken, *set(fed)]) | Counter(next(iter(inputs.values()), []))
     if twice := [column.name for column, count in used.items() if count > 1]:
         raise DataError(f"column {twice[0]!r} is named twice among the target and the features")
 
@@ -56,7 +56,10 @@ def bind(model: Model, table: Table, request: Request, positive: Label | None = 
         for i, one in enumerate(targets)
     }
     examples = Examples(len(complete), columns_read, {}, truths, weights[0].numbers[complete] if weights else None)
-    names = (tuple(one.name for one in table.columns if one not in without) for without in ((), set(taken) - set(fed)))
+    names = (
+        tuple(one.name for one in table.columns if one not in without)
+        for without in ((), {*taken, *weights} - set(fed))
+    )
     notations = {one.name: one.notation for one in fed if one.notation and one not in labels}
     style = Style(table.separator, notations, () if table.has_header else tuple(dict.fromkeys(names)))
     bound = finish(Binding(model, maps, {}, style=style), examples, notes)
@@ -83,10 +86,8 @@ def _targets(model: Model, table: Table, request: Request) -> Columns:
         return {one: found[one] for one in model.targets}
     if not left:
         raise DataError(f"the model has no target left for the column {named[0].name!r}")
-    wanted = (
-        "the column to predict" if len(model.targets) == 1 else f"a column for each of {listing(t.name for t in left)}"
-    )
-    raise DataError(f"Name {wanted} with {Option('target')}. {table.origin}: {table.contents()}")
+    wanted = f"a column for each of {listing(one.name for one in left)}" if left[1:] else "the column to predict"
+    raise DataError(f"Name {wanted} with {Option('target')}. {table.contents()}")
 
 
 def match_inputs(
@@ -94,12 +95,13 @@ def match_inputs(
 ) -> Columns:
     """A scalar takes the column of its own name, and the one input that is left takes the remaining columns."""
     found = {one: table.find(request.bind[one.name]) for one in inputs if one.name in request.bind}
-    unfree = {*taken[: len(taken) - bool(request.weights)], *table.find(request.drop)}
+    unfree = {*taken, *table.find(request.drop)}
     for one in inputs if len(inputs) > 1 or request.features is None else ():
         if one not in found and not one.shape and one.name in table and table.find([one.name])[0] not in unfree:
             found[one] = table.find([one.name])
     left, bound = [one for one in inputs if one not in found], {one for columns in found.values() for one in columns}
-    rest = selection.remaining(table, request, {*taken, *bound}, rows, notes if left else [])
+    weights = table.find([request.weights] if request.weights else [])
+    rest = selection.remaining(table, request, {*taken, *bound, *weights}, rows, notes if left else [])
     if not left and (unused := [column.name for column in rest if column not in bound]):
         notes.append(f"No input of the model takes {listing(map(repr, unused))}.")
     if len(left) == 1 and not rest:
@@ -108,10 +110,8 @@ def match_inputs(
         found[left[0]] = rest
     elif left:
         unbound = min(reversed(left), key=lambda one: len(one.shape)).name
-        fix = Option("bind", {unbound: "COLUMN"}) if table.lines is not None else f"a column named {unbound}"
-        raise DataError(
-            f"Nothing says which column is the input {unbound}. Give {fix}. {table.origin}: {table.contents()}"
-        )
+        fix = Option("bind", {unbound: "COLUMN"}) if table.origin != "X" else f"a column named {unbound}"
+        raise DataError(f"Nothing says which column is the input {unbound}. Give {fix}. {table.contents()}")
     return {one: found[one] for one in inputs}
 
 
@@ -141,15 +141,21 @@ def read_inputs(
                 advice = f"For numbers, give {Option('numbers', [column.name])}."
                 notes.append(f"Read {column.name!r} as codes, for its leading zeros. {advice}")
     for one, columns in inputs.items():
-        for column in columns if one.domain and not one.is_token else ():
-            x = values[column.name]
-            if one.domain and (wrong := [row for row in (x.argmin(), x.argmax()) if not one.domain.admits(x[row])]):
-                found = f"{column.name!r} is {x[wrong[0]]:g} in {table.place(int(rows[wrong[0]]))}"
-                raise DataError(f"the input {one.name} must be {one.domain.description}, but {found}")
+        for column in columns:
+            _check_bounds(one, column, table, rows)
         baseline = any(column in levels for column in columns) and signature_of(model).has_bias(one)
         categories = [Category(column.name, levels[column], baseline) for column in columns if column in levels]
         maps[one.name] = FeatureMap.plain([column.name for column in columns if column not in levels], categories)
     return maps, values
+
+
+def _check_bounds(quantity: Quantity, column: Column, table: Table, rows: Indices) -> None:
+    """Refuse a value that an `assert` on an input rules out."""
+    if quantity.domain and not quantity.is_token:
+        for row in rows[[column.numbers[rows].argmin(), column.numbers[rows].argmax()]]:
+            if np.isfinite(value := column.numbers[row]) and not quantity.domain.admits(value):
+                found = f"{column.name!r} is {value:g} in {table.place(row)}"
+                raise DataError(f"the input {quantity.name} must be {quantity.domain.description}, but {found}")
 
 
 def weighted_rows(weights: Floats, place: Place) -> Indices:
@@ -163,17 +169,24 @@ def weighted_rows(weights: Floats, place: Place) -> Indices:
 
 def finish(binding: Binding, examples: Examples, notes: list[str]) -> Bound:
     """Add the targets to the binding. Where the model does not say how many tokens there are, the highest does."""
-    model, fixed = binding.model, dict(binding.fixed)
-    for one in (one for one in (*model.inputs, *model.targets) if given_shape(one) != one.shape):
-        values = (
-            examples.truths[one.name].y if one.role == "target" else np.transpose(binding.values(one.name, examples))
-        )
+    model, fixed, truths = binding.model, dict(binding.fixed), dict(examples.truths)
+    counted = {one: truths[one.name].y for one in model.targets if given_shape(one) != one.shape}
+    counted |= {one: np.transpose(binding.values(one.name, examples)) for one in model.inputs if one.is_token}
+    vocabularies = {one.shape[-1:] for one in counted}
+    # A class out of the tokens' vocabulary is a token too, whichever of them the rows happen to have.
+    words = [one for one in model.targets if one.one_hot and one.shape in vocabularies and truths[one.name].y.ndim == 1]
+    counted |= {one: Column.of("", truths[one.name].target.spellings).numbers[truths[one.name].y] for one in words}
+    for one, values in counted.items():
         size, count = one.shape[-1], int(as_labels(one.name, values, "row {}".format).max()) + 1
-        if count > model.sizes.get(size, count):
-            raise DataError(
-                f"{one.name} has the label {count - 1}, but they count from 0 and {size} is {model.sizes[size]}"
-            )
+        if count > (most := model.sizes.get(size, count)):
+            raise DataError(f"{one.name} has the label {count - 1}, but they count from 0 and {size} is {most}")
         fixed[size] = model.sizes.get(size, max(count, fixed.get(size, 0)))
+    for one in words:
+        classes, codes = tuple(range(fixed[one.shape[0]])), counted[one].astype(np.intp)
+        truths[one.name] = Encoded(
+            Target(truths[one.name].target.columns, classes, tuple(map(str, classes))), codes, codes
+        )
+    examples = replace(examples, truths=truths)
     truth, increasing = examples.truth, any(param.domain and param.domain.increasing for param in model.params)
     if increasing and not truth.ordered and len(truth.target.classes) > 2 and isinstance(truth.target.classes[0], str):
         how = Option("classes") if binding.style.separator else "a Categorical"

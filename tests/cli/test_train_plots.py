@@ -4,6 +4,7 @@ import pytest
 import symderive
 from symderive.cli.train_plots import draw
 from symderive.training.examples import example
+from symderive.training.optimisers.options import Options
 from symderive.training.study import Plan, run_study
 from symderive.training.tables.selection import Request
 from tests.training_runs import as_csv, overlapping, run
@@ -50,3 +51,27 @@ def test_names_are_drawn_as_text(tmp_path):
     result = run("train", "logistic", "-", "--target", "y", "--plot", tmp_path / "plot.svg", table=table)
     assert result.exit_code == 0
     assert all(text in (tmp_path / "plot.svg").read_text("utf-8") for text in (r"$\oops{$", "_no", "$5 or $6"))
+
+
+def test_rates_are_compared_in_one_plot_where_a_diverging_one_is_a_curve():
+    study, (_, axes) = drawn("linear", "plane", options=Options(optimizer="gd", epochs=30), rates=(0.01, 0.5, 2.5))
+    slow, best, lost, optimum = axes.lines
+    assert [line.get_label() for line in (slow, best, lost)] == ["lr 0.01", "lr 0.5: best", "lr 2.5: diverges"]
+    assert lost.get_ydata()[-1] > axes.get_ylim()[1] > slow.get_ydata()[0]
+    training = study.parts["train"]
+    X = np.column_stack([*training.columns.values(), np.ones(training.rows)])
+    assert optimum.get_ydata()[0] == pytest.approx(np.linalg.lstsq(X, training.truth.y)[1][0] / training.rows / 2)
+
+
+def test_the_loss_curve_has_the_validation_loss_and_the_axes_of_truth_share_a_scale():
+    study, (truth, curve) = drawn("linear", "plane", options=Options(lr=0.1, epochs=5))
+    assert (truth.get_xlim(), truth.get_aspect()) == (truth.get_ylim(), 1)
+    validation = {line.get_label(): line for line in curve.lines}["validation"]
+    assert validation.get_xydata()[-1] == pytest.approx([5, study.metrics["validation"].loss])
+
+
+def test_a_curve_fit_shows_its_data_and_its_curve():
+    study, (axes, *_) = drawn("michaelis_menten", "enzyme")
+    x, y = axes.lines[0].get_data()
+    np.testing.assert_allclose(y, study.fit.params["Vmax"] * x / (study.fit.params["Km"] + x))
+    assert sum(len(points.get_offsets()) for points in axes.collections) == 36

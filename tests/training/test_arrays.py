@@ -1,5 +1,7 @@
 """A data frame's own types, masks and level order."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -78,5 +80,5 @@ def test_zoned_times_and_durations_are_seconds():
 def test_a_fit_shows_itself_in_a_notebook_with_names_as_text():
     html = symderive.train("linear", {"<script>": A, "g": ["a&b", "c"] * 40}, 3 * A + 1)._repr_html_()
     assert "<script>" not in html
-    assert 'w[&lt;script&gt;]</td><td style="text-align: right">3<' in html
+    assert re.search(r"w\[&lt;script&gt;\]</td><td[^>]*>3<", html)
     assert all(text in html for text in ("w[g=c]", "80 rows", "converged"))

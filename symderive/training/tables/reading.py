@@ -47,7 +47,7 @@ def read_table(path: str | os.PathLike[str], reading: Reading | None = None) -> 
         notes=tuple(note for block in blocks for note in block.notes),
     )
     # A separator at the end of every line makes a column with neither a name nor a value.
-    kept = [one for one in table.columns if (one.name and table.has_header) or not one.text().missing().all()]
+    kept = [one for one in table.columns if one.name or not one.text().missing().all()]
     return replace(table, columns=tuple(kept or table.columns))
 
 

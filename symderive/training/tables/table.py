@@ -195,7 +195,7 @@ class Table:
         names = [column.name for column in self.columns]
         unnamed = self.lines is not None and np.isfinite(Column.read("", Text.of(names)).numbers).mean() >= 0.5
         advice = f" If its first row is data, give {Option('header', False, flag='--no-header')}." if unnamed else ""
-        return f"Its columns are {listing(map(repr, names), 20)}.{advice}"
+        return f"The columns are {listing(map(repr, names), 20)}.{advice}"
 
     @cached_property
     def _by_key(self) -> dict[str, list[Column]]:
