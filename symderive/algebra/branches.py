@@ -84,7 +84,7 @@ class Branches:
     def _around(self, start: Point, comparison: Comparison) -> list[Sample]:
         gap, gaps = gap_of(comparison)[0], start.gaps[comparison]
         if (key := (start, gap)) not in self.sampler.found:
-            nearest = min(gaps, key=lambda place: (not gaps[place], abs(gaps[place])))
+            nearest = min(gaps, key=lambda place: (not gaps[place], gaps[place].copy_abs()))
             line = crossing(start, gap, dict(zip(sorted(free(comparison)), nearest, strict=True)))
             self.sampler.found[key] = [Sample(point, "near a threshold") for point in line.around()] if line else []
         return self.sampler.found[key]

@@ -47,7 +47,7 @@ def _far_out(start: Point, quantity: Quantity) -> Iterator[Sample]:
     yield from (_with_entry(start, quantity, 0, Decimal(value)) for value in values)
     for offset in _OFFSETS if not domain or domain.high > float(_OFFSETS[0]) else ():
         point, where = scaled(start, quantity, "1", offset)
-        if all(abs(entry) < _MOST_OFFSET for line in point.program for entry in _finite(point, line)):
+        if all(entry.copy_abs() < _MOST_OFFSET for line in point.program for entry in _finite(point, line)):
             yield Sample(point, where)
             return
 
