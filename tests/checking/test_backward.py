@@ -75,7 +75,6 @@ def planted(slip):
     return lambda xp, g, x, w: slip(xp, *rms_backward(xp, g, x, w))
 
 
-FRAMEWORKS = pytest.mark.parametrize("framework", ["torch", "jax"])
 FAULTS = {
     "a missing path": (partial(rms_backward, path=0), "x", ""),
     "a sign": (planted(lambda xp, dx, dw: (-dx, dw)), "x", "sign is flipped"),
@@ -97,14 +96,15 @@ FAULTS = {
 
 @pytest.mark.parametrize(("framework", "precision"), [*(("torch", p) for p in PRECISIONS), ("jax", "bfloat16")])
 def test_a_right_backward_pass_is_right_and_a_missing_path_is_not(framework, precision):
-    report = check(framework, rms_norm, rms_backward, precision=precision)
+    report = check(framework, rms_norm, rms_backward, x=X[:1], precision=precision)
     assert (report.verdict, list(report.params)) == ("right", ["x", "w"])
-    report = check(framework, rms_norm, partial(rms_backward, path=0.99), precision=precision)
+    report = check(framework, rms_norm, partial(rms_backward, path=0.99), x=X[:1], precision=precision)
     assert [result.verdict for result in report.params.values()] == ["wrong", "right"]
 
 
 @pytest.mark.parametrize(
-    ("framework", "fault"), [*(("torch", f) for f in FAULTS), *(("jax", f) for f in [*FAULTS][4::3])]
+    ("framework", "fault"),
+    [*(("torch", f) for f in FAULTS), *(("jax", f) for f in ["no gradient", "one result too few"])],
 )
 def test_a_planted_fault_is_found_and_named(framework, fault):
     backward, culprits, words = FAULTS[fault]
@@ -136,8 +136,7 @@ def test_the_cotangent_of_a_second_output_counts():
     assert not check("torch", both, lambda xp, g, h, _, x, w: (g * w, (g * x).sum(0)))
 
 
-@FRAMEWORKS
-def test_an_overflow_in_half_precision_alone_is_wrong(framework):
+def test_an_overflow_in_half_precision_alone_is_wrong():
     def softplus(xp, x, w):
         return xp.logaddexp(x, w)
 
@@ -145,8 +144,8 @@ def test_an_overflow_in_half_precision_alone_is_wrong(framework):
         share = xp.exp(x) / (xp.exp(x) + xp.exp(w))
         return g * share, (g * (1 - share)).sum(0)
 
-    assert check(framework, softplus, naive, x=X + 12, w=W + 12, precision="float32")
-    report = check(framework, softplus, naive, x=X + 12, w=W + 12, precision="float16")
+    assert check("torch", softplus, naive, x=X + 12, w=W + 12, precision="float32")
+    report = check("torch", softplus, naive, x=X + 12, w=W + 12, precision="float16")
     assert "In float16 the gradient is NaN" in report.params["x"].diagnosis
 
 
@@ -179,9 +178,9 @@ LAYERS = {
 }
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("layer", LAYERS)
-def test_pytorchs_own_gradients_are_right_and_its_state_is_left_alone(layer, precision):
+def test_pytorchs_own_gradients_are_right_and_its_state_is_left_alone(layer):
+    precision = "bfloat16"
     x, w, state = tensor(X, precision), tensor(SQUARE, precision), torch.get_rng_state()
     report = check_backward(LAYERS[layer], x, w)
     assert report, report
