@@ -7,11 +7,13 @@ from importlib.metadata import version
 import click
 from threadpoolctl import threadpool_info
 
-from benchmarks import checking, fitting, kernels, processes
+from benchmarks import checking, exports, fitting, kernels, layers, processes
 
 GROUPS = {
     "fitting": fitting.BENCHMARKS,
     "kernels": kernels.BENCHMARKS,
+    "layers": layers.BENCHMARKS,
+    "exports": exports.BENCHMARKS,
     "processes": processes.BENCHMARKS,
     "checking": checking.BENCHMARKS,
 }

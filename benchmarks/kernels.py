@@ -82,8 +82,9 @@ def kernels() -> Iterator[Row]:
         X, y = tables.plain("softmax" if K > 1 else "logistic", N, D, K)
         kernel, sizes, rng = symderive.compile(model), {"D": D, "K": K, "H": HIDDEN}, np.random.default_rng(0)
         params = {p.name: rng.normal(size=[sizes[s] for s in p.shape]) / np.sqrt(D) for p in kernel.model.params}
-        ours = partial(kernel.loss_and_grad, **params, x=X, y=y)
-        (value, gradients), seconds = ours(), best_time(ours, 1)
+        forms = {"": y} | ({", one-hot": np.eye(K)[y]} if K > 1 else {})
+        ours = {form: partial(kernel.loss_and_grad, **params, x=X, y=labels) for form, labels in forms.items()}
+        (value, gradients), seconds = ours[""](), {form: best_time(run, 1) for form, run in ours.items()}
         for name, (prepare, _) in peers.items():
             theirs = prepare(model, params, X, y)
             their_value, their_gradients = theirs()
@@ -91,9 +92,10 @@ def kernels() -> Iterator[Row]:
             for param, gradient in gradients.items():
                 np.testing.assert_allclose(gradient, their_gradients[param], rtol=1e-8, atol=1e-12)
             work = f"`loss_and_grad`, {model}, {N:,} × {D}" + (f", {K} classes" if K > 1 else "")
-            row = race(work, seconds, name, best_time(theirs, 1), 1)
-            ratios[name].append(row.ratio)
-            yield row
+            their_seconds = best_time(theirs, 1)
+            rows = [race(work + form, time, name, their_seconds, 1) for form, time in seconds.items()]
+            ratios[name].append(geometric_mean(row.ratio for row in rows))
+            yield from rows
     for name, (_, target) in peers.items():
         yield Row("`loss_and_grad`, geometric mean", "", name, geometric_mean(ratios[name]), target)
 

@@ -19,7 +19,9 @@ from symderive.codegen.printer import Printer
 from symderive.syntax.model import Model
 
 # These give no warning of their own, on finite numbers.
-_HARMLESS = frozenset({"+", "-", "*", "negative", "abs", "sign", "maximum", "minimum", "where", "real", "tanh"})
+_HARMLESS = frozenset(
+    {"+", "-", "*", "negative", "abs", "sign", "maximum", "minimum", "where", "real", "tanh", "log1p of a tail"}
+)
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ NEVER = 2**30
 # For each entry. Keeping an array is worth a few cheap passes over it, or one function such as exp.
 KEEPING, ARITHMETIC, FUNCTION, PRODUCT = 16, 3, 10, 100
 _CHEAP = frozenset({"+", "-", "*", "/", "**", "negative", "where", "real", "sum", "max", "maximum", "minimum", "abs"})
+_CHEAP |= {"+ *", "- *", "+ /", "- /"}
 
 
 def kept(value: Op, gradients: Sequence[Op], seed: Op | None, weights: Collection[Op]) -> list[Op]:

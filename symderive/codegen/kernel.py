@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from symderive.algebra.graph import downstream, upstream
@@ -22,7 +20,7 @@ from symderive.calculus.reverse import vjp
 from symderive.calculus.stable import stabilise
 from symderive.calculus.structure import Structure
 from symderive.codegen.arguments import checked
-from symderive.codegen.calling import Gathering, in_blocks, refuse_unless_it_fits
+from symderive.codegen.calling import called, refuse_unless_it_fits
 from symderive.codegen.carried.for_numpy import Array
 from symderive.codegen.plan import Each, Mean, Result, Total, parts_of, quantity_of
 from symderive.codegen.routine import Routine, generate
@@ -57,39 +55,21 @@ class Kernel:
 
     def loss_and_grad(self, /, **values: ArrayLike) -> tuple[float, Gradients]:
         """The mean loss and its gradient by parameter. Inputs and targets have a leading example axis."""
-        rows, blocks = in_blocks(self.model, self.block, values)
-        loss, gradients = Gathering(rows), defaultdict[str, Gathering](lambda: Gathering(rows))
-        for block, (block_loss, block_gradients) in blocks:
-            share = (block.stop - block.start) / rows
-            loss.add(block_loss, share)
-            for name, gradient in block_gradients.items():
-                gradients[name].add(gradient, share)
-        return np.asarray(loss.whole).item(), {name: np.asarray(total.whole) for name, total in gradients.items()}
+        loss, *gradients = called(self.model, self.block, values)
+        return loss.item(), {param.name: gradient for param, gradient in zip(self.model.params, gradients, strict=True)}
 
     def predict(self, /, **values: ArrayLike) -> Array:
         """`yhat` for each example, from the parameters and inputs; the score where the model has no `yhat`."""
-        return self._by_example(self.prediction, values)
+        return called(self.model, self.prediction, values)[0]
 
     def forward(self, /, **values: ArrayLike) -> Array:
         """A layer's `out`, or the loss, for each example."""
-        return self._by_example(self.outputs, values)
+        return called(self.model, self.outputs, values)[0]
 
     def backward(self, /, **values: ArrayLike) -> Gradients:
         """From `d_out`, a layer's gradients: summed over the examples for a parameter, and by example for an input."""
-        rows, blocks = in_blocks(self.model, self.pullback, values)
-        gradients = {source.name: Gathering(rows) for source in self.model.sources}
-        for block, parts in blocks:
-            for source in self.model.sources:
-                whole, part = gradients[source.name], parts[source.name]
-                whole.add(part) if source.role == "param" else whole.place(block, part)
-        return {name: np.asarray(gradient.whole) for name, gradient in gradients.items()}
-
-    def _by_example(self, routine: Routine, values: Mapping[str, ArrayLike]) -> Array:
-        rows, blocks = in_blocks(self.model, routine, values)
-        result = Gathering(rows)
-        for block, part in blocks:
-            result.place(block, part)
-        return np.asarray(result.whole)
+        gradients = called(self.model, self.pullback, values)
+        return {source.name: gradient for source, gradient in zip(self.model.sources, gradients, strict=True)}
 
     def routine(self, result: Result, given: Sequence[Quantity] = (), program: Program | None = None) -> Routine:
         """The function for any of the model's quantities and their derivatives, or for those of a larger `program`.

@@ -9,11 +9,12 @@ from sympy import Expr, S
 
 from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry, Size, free, moved
+from symderive.algebra.operators import LogSoftmax, LogSumExp
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.algebra.sums import total
-from symderive.algebra.trees import mentions
+from symderive.algebra.trees import holds, mentions
 from symderive.calculus.batch import batched, with_examples
 from symderive.calculus.forward import tangent_of
 from symderive.codegen.arrays import operations as ops
@@ -84,8 +85,11 @@ class Plan:
         many = many.pruned(*(quantity for _, expr in wanted for quantity in mentions(expr)))
         of_inputs = {size for quantity in model.inputs for size in quantity.shape}
         extents = Extents(program.sizes, {size for param in model.params for size in param.shape} - of_inputs)
-        contract = Contractor(extents, backend.examples_innermost and program.seed == 1 and not program.recurrent)
-        lines = Lines(many, contract, backend.spellings.keys(), [expr for _, expr in wanted])
+        is_tabular = backend.examples_innermost and program.seed == 1 and not program.recurrent
+        native = set(backend.spellings)
+        if any(holds(expr, LogSoftmax, LogSumExp) for expr in many.values()):
+            native.discard("softmax")  # spelled out, they share their exponentials
+        lines = Lines(many, Contractor(extents, is_tabular, "dots" in native), native, [expr for _, expr in wanted])
         self.results: list[Op] = []
         for part, (quantity, expr) in zip(parts, wanted, strict=True):
             op = whole(lines.lower(expr), quantity)

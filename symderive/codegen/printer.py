@@ -26,6 +26,7 @@ _WORDS: Mapping[object, str] = {
     "/": "ratio",
     "**": "power",
     "negative": "minus",
+    **dict.fromkeys(("+ *", "- *", "+ /", "- /"), "total"),
     "real": "indicator",
     ops.Windows: "windows",
     ops.ScatterAdd: "scattered",

@@ -14,10 +14,10 @@ from symderive.algebra.subscripts import EXAMPLES
 from symderive.calculus.batch import with_examples
 from symderive.codegen import source
 from symderive.codegen.arrays.extents import entries
-from symderive.codegen.arrays.operations import Given, Op, Reshape, in_order
+from symderive.codegen.arrays.operations import Given, Loop, Op, Reshape, Step, in_order
 from symderive.codegen.backends.numpy import NUMPY
 from symderive.codegen.functions import Function
-from symderive.codegen.plan import Plan, Result, parts_of
+from symderive.codegen.plan import Part, Plan, Result, parts_of
 from symderive.codegen.printer import LONGEST_EXPRESSION
 from symderive.syntax.model import Model
 
@@ -36,6 +36,7 @@ class Footprint(NamedTuple):
     touched: Entries  # in all the arrays that a routine takes or makes
     returned: Entries
     largest: int  # in any one array that it makes for a single example
+    revisited: int  # in the weights that loops read, at all their steps
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,7 +45,8 @@ class Routine:
 
     function: Callable[..., Any]
     code: Function
-    results: Sequence[Op]
+    parts: Sequence[Part]
+    results: Sequence[Op]  # for each of the parts
 
     @property
     def arguments(self) -> tuple[Quantity, ...]:
@@ -70,7 +72,15 @@ def _footprint(results: tuple[Op, ...], known: frozenset[tuple[str, int]]) -> Fo
 
     arrays = [op for op in order if op.shape and (isinstance(op, Reshape) or not op.is_view)]
     largest = max((count(op, 1) for op in arrays if not isinstance(op, Given)), default=0)
-    return Footprint(of_all(arrays), of_all(results), largest)
+    steps = {loop.time: count(loop, 0) for loop in order if isinstance(loop, Loop)}
+    revisited = sum(
+        steps[op.inside] * count(each, 0)
+        for op in order
+        if op.inside
+        for each in op.operands
+        if not each.inside and not isinstance(op, Step)
+    )
+    return Footprint(of_all(arrays), of_all(results), largest, revisited)
 
 
 def generate(
@@ -85,7 +95,7 @@ def generate(
     plan = Plan(model, program.cut(*given), list(parts_of(result)), data, NUMPY)
     given, spare = ([with_examples(q) if q in data else q for q in group] for group in (given, spare))
     code = plan.writer.function(plan.results, given, spare, lambda texts: _returned(result, iter(texts)))
-    return Routine(source.compiled(code), code, plan.results)
+    return Routine(source.compiled(code), code, list(parts_of(result)), plan.results)
 
 
 def _returned(result: Result, texts: Iterator[str]) -> str:

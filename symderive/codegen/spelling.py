@@ -107,7 +107,8 @@ def spelled(op: ops.Op, operands: Sequence[Code], names: Names, in_place: bool, 
         case ops.Stack():
             return call("stack", Code(f"[{', '.join(code.text for code in operands)}]"), axis=op.axis)
         case ops.Gather():
-            return call("gather", operands[0], **index(1))
+            of_all = len(operands) - 1 == len(op.operands[0].shape) > 1 and "gather of all" in table
+            return call("gather of all" if of_all else "gather", operands[0], **index(1))
         case ops.Put():
             return call("put", *operands[:2], **index(2))
         case ops.ScatterAdd():

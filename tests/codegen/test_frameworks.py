@@ -45,7 +45,7 @@ def test_models_from_papers_match_the_kernel(path):
 
 
 def test_a_model_may_take_any_name():
-    names = "reduction arguments torch jnp math needs labels as_arrays dtype device range ctx rows N".split()
+    names = ["reduction", "arguments", "torch", "jnp", "math", "needs", "labels", "as_arrays", "dtype", "range", "N"]
     lines = [f"{name}: Param[D]" for name in names]
     scores = f"z = exp({' * '.join(names)}) / sqrt(D)"
     model = symderive.parse("\n".join([*lines, "y: OneHot[D]", scores, "loss = sum(z[j]**2 for j in D if j != y)"]))

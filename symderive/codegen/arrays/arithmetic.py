@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import reduce
 from itertools import groupby
 
@@ -12,7 +12,8 @@ from sympy import Expr, Rational, S
 from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves
 from symderive.algebra.normal import content, latest, powers
 from symderive.algebra.trees import constant_value, length, walk
-from symderive.codegen.arrays.indexed import Indexed, apply, number, real
+from symderive.codegen.arrays.indexed import Indexed, apply, mapped, number, operands, real
+from symderive.codegen.arrays.operations import Map
 
 Lower = Callable[[Expr], Indexed]
 
@@ -20,17 +21,29 @@ LONGEST_DECIMAL = 8  # characters; 0.125 reads well as digits, and 1/3 does not
 LARGE_SIZE = 1000  # at which a function of a size is tried for overflow
 
 
-def arithmetic(expr: Expr, lower: Lower) -> Indexed:
-    """A sum, a product or a power."""
+def arithmetic(expr: Expr, lower: Lower, native: Collection[str]) -> Indexed:
+    """A sum, a product or a power. A library may have `native` functions such as "+ *", for a + b * c in one pass."""
     if not expr.is_Add or abs(content(expr)[0]) != 1:
         return _product(expr, lower)
-    signs = {term: bool(_factored(term)[0] < 0) for term in expr.args}
-    sizes = {term: lower(-term if negative else term) for term, negative in signs.items()}
+    signs = {term: "-" if _factored(term)[0] < 0 else "+" for term in expr.args}
+    sizes = {term: lower(-term if sign == "-" else term) for term, sign in signs.items()}
+
+    def fused(term: Expr) -> str | None:
+        op = sizes[term].op
+        if term.is_Mul and isinstance(op, Map) and all(operand.kind == "real" for operand in op.operands):
+            return name if (name := f"{signs[term]} {op.function}") in native else None
+        return None
+
     terms = sorted(signs, key=lambda term: (-len(sizes[term].axes), -length(term), -latest(term), fingerprint(term)))
-    first = min(terms, key=signs.__getitem__)
+    first = min(
+        terms, key=lambda term: (signs[term] == "-", len(terms) == 2 and bool(fused(term)) and all(map(free, terms)))
+    )
     result = lower(first)
-    for term in terms:
-        result = result if term == first else apply("-" if signs[term] else "+", result, sizes[term])
+    for term in (term for term in terms if term != first):
+        if (name := fused(term)) and result.op.kind == "real":
+            result = mapped(name, "real", result, *operands(sizes[term]))
+        else:
+            result = apply(signs[term], result, sizes[term])
     return result
 
 
@@ -49,17 +62,24 @@ def guarded(operand: Indexed, whole: Expr) -> Indexed:
 
 
 def _factored(term: Expr) -> tuple[Expr, dict[Expr, Expr]]:
-    """Like `powers`, with a minus sign taken into a difference where there is one: −(y − ŷ) x is (ŷ − y) x."""
+    """Like `powers`, with each difference the same way round wherever it stands, so that it is computed once.
+
+    A minus sign that would cost a pass of its own goes into a difference: −(y − ŷ) x is (ŷ − y) x.
+    """
     coefficient, found = powers(term)
-    bases = dict(found)
+    bases = {}
     for base, exponent in found.items():
-        if base.is_Add and exponent.is_even and max(base.args, key=_width).could_extract_minus_sign():
-            bases[-base] = bases.pop(base)  # (μ − x)² is (x − μ)², and x − μ is likely to be there already
-    for base, exponent in bases.items():
-        is_difference = base.is_Add and len({part.could_extract_minus_sign() for part in base.args}) == 2
-        if coefficient < 0 and exponent == 1 and is_difference and not any(part.is_Number for part in base.args):
-            return -coefficient, {-other if other == base else other: e for other, e in bases.items()}
+        if _is_difference(base) and exponent.is_Integer and max(base.args, key=_width).could_extract_minus_sign():
+            base, coefficient = -base, coefficient * (-1) ** exponent
+        bases[base] = exponent
+    if coefficient == -1 and all(free(base) == free(term) for base, exponent in bases.items() if exponent == 1):
+        for base in (base for base, exponent in bases.items() if exponent == 1 and _is_difference(base)):
+            return S.One, {-other if other == base else other: exponent for other, exponent in bases.items()}
     return coefficient, bases
+
+
+def _is_difference(expr: Expr) -> bool:
+    return expr.is_Add and len({t.could_extract_minus_sign() for t in expr.args}) == 2 and expr.as_coeff_Add()[0] == 0
 
 
 def _width(term: Expr) -> tuple[int, bool]:

@@ -11,7 +11,7 @@ from sympy import Mul
 from symderive.algebra.subscripts import EXAMPLES, Index
 from symderive.codegen.arrays.extents import Extents
 from symderive.codegen.arrays.indexed import Axes, Indexed, aligned, along, apply, lengths, number, real, usual_order
-from symderive.codegen.arrays.operations import Arrange, Lengths, MatMul, Op, Reshape
+from symderive.codegen.arrays.operations import Along, Arrange, Lengths, Map, MatMul, Op, Reshape
 
 OUT_OF_TURN = 100  # more than any one size is guessed to be
 
@@ -25,6 +25,7 @@ class Contractor:
 
     extents: Extents
     examples_innermost: bool
+    has_dots: bool
 
     def __call__(self, factors: Sequence[Indexed], over: Collection[Index]) -> Indexed:
         """The sum of the factors' product over these indices."""
@@ -45,7 +46,7 @@ class Contractor:
             work = self.extents.volume(both | examples) * OUT_OF_TURN if is_early else self.extents.volume(both)
             return work, self.extents.volume(both - gone)
 
-        pending = [_summed(factor, finished(place)) for place, factor in enumerate(pending)]
+        pending = [self._summed(factor, finished(place)) for place, factor in enumerate(pending)]
         while len(pending) > 1:
             first, second = min(combinations(range(len(pending)), 2), key=cost)
             pending[first] = self._pair(pending[first], pending[second], finished(first, second))
@@ -56,7 +57,7 @@ class Contractor:
         shared = set(left.axes) & set(right.axes)
         own = [len(side.axes) > len(shared) for side in (left, right)]
         if not over or not (all(own) or (any(own) and shared == over)):  # no matrix product would do less work
-            return _summed(apply("*", left, right), over)
+            return self._summed(apply("*", left, right), over)
         larger = max(left, right, key=lambda side: self.extents.volume(side.axes))
         inner = tuple(index for index in larger.axes if index in over)
         batch = tuple(index for index in larger.axes if index in shared and index not in over)
@@ -66,6 +67,17 @@ class Contractor:
         shape = (*lengths(batch), *(Mul(*lengths(group)) for group in (rows, columns) if group))
         product = MatMul(sides, shape, "real", not batch and any(index.size == EXAMPLES for index in inner))
         return Indexed(_reshaped(product, lengths(batch + rows + columns)), batch + rows + columns)
+
+    def _summed(self, array: Indexed, over: Collection[Index]) -> Indexed:
+        """A sum along the last axis of a product is a dot product for each row, which needs no array between."""
+        op, is_table = array.op, self.examples_innermost and len(array.axes) == 2
+        if self.has_dots and over and array.axes[-1] in over and isinstance(op, Map) and not is_table:
+            is_square = op.function == "**" and op.operands[1] is number(2).op
+            sides = op.operands[:1] * 2 if is_square else op.operands if op.function == "*" else ()
+            if sides and all(side.kind == "real" and side.shape[-1:] == op.shape[-1:] for side in sides):
+                array = Indexed(Along(sides, op.shape[:-1], "real", "dots", (len(op.shape) - 1,)), array.axes[:-1])
+        rest = tuple(index for index in array.axes if index in over)
+        return along("sum", array, rest) if rest else array
 
     def _awkwardness(
         self, sides: Sequence[Indexed], shared: Collection[Index], over: Collection[Index]
@@ -77,10 +89,6 @@ class Contractor:
         is_matrix = [len(side.axes) > len(shared) for side in (left, right)]
         turned = (is_matrix[0] and left.axes[-1] not in over) + (is_matrix[1] and right.axes[-1] in over)
         return is_table and result[0].size == EXAMPLES, turned, result[0] != usual_order(result)[0]
-
-
-def _summed(array: Indexed, over: Collection[Index]) -> Indexed:
-    return along("sum", array, tuple(index for index in array.axes if index in over)) if over else array
 
 
 def _matrices(array: Indexed, batch: Axes, rows: Axes, columns: Axes) -> Op:

@@ -98,9 +98,25 @@ def mapped(function: str, kind: Kind, *arrays: Indexed) -> Indexed:
     return Indexed(Map(tuple(aligned(array, axes) for array in arrays), lengths(axes), kind, function), axes)
 
 
+def operands(array: Indexed) -> list[Indexed]:
+    """The arrays of which this one is a function of each entry."""
+    found = []
+    for op in array.op.operands:
+        axes = array.axes[len(array.axes) - len(op.shape) :]
+        if isinstance(op, Arrange) and None in op.order:
+            found.append(
+                Indexed(op.operands[0], tuple(axes[op.order.index(n)] for n in range(len(op.operands[0].shape))))
+            )
+        else:
+            found.append(Indexed(op, axes))
+    return found
+
+
 def apply(function: str, *arrays: Indexed) -> Indexed:
     """A function of real numbers. Operands are converted where a library would refuse them or change the type."""
     kinds = [array.op.kind for array in arrays]
+    if function == "negative" and isinstance(op := arrays[0].op, Map) and op.function == "negative":
+        return Indexed(op.operands[0], arrays[0].axes)
     if set(kinds) == {"number"}:
         if function in ARITHMETIC | SCALAR_FUNCTIONS:
             return mapped(function, "number", *arrays)

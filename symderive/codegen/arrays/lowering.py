@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from math import inf
 
-from sympy import Expr, Mul, S
+from sympy import Expr, Mul, S, exp
 
 from symderive.algebra.brackets import Bracket, Delta, Inside
-from symderive.algebra.functions import NAMES, Comparison, Polygamma, Where
+from symderive.algebra.functions import NAMES, Abs, Comparison, Polygamma, Where
 from symderive.algebra.leaves import Entry, Infinity, Position, Size, free, rename
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Affine, Index, Subscript, axes
@@ -97,7 +97,7 @@ class Lowering:
         if expr.is_Mul and (masked := split_masks(expr))[0] != 1:
             return indexed.where(self._truth(masked[0]), self(masked[1]), number(0))
         if expr.is_Add or expr.is_Mul or expr.is_Pow or expr.is_Number:
-            return arithmetic(expr, self)
+            return arithmetic(expr, self, self.native)
         return self._function(expr)
 
     def _function(self, expr: Expr) -> Indexed:
@@ -107,7 +107,9 @@ class Lowering:
         if isinstance(expr, Polygamma) and expr.args[0] == 0:
             return apply("digamma", self(expr.args[1]))
         name = NAMES.get(type(expr), "")
-        if name in self.native:
+        if name == "log1p" and "log1p of a tail" in self.native and _is_tail(expr.args[0]) and free(expr):
+            value = apply("log1p of a tail", self(expr.args[0]))
+        elif name in self.native:
             *first, last = map(self, expr.args)
             value = apply(name, *first, last if first else guarded(last, expr))
         else:
@@ -217,6 +219,13 @@ class Lowering:
 
 
 _both = partial(mapped, "&", "bool")
+
+
+def _is_tail(expr: Expr) -> bool:
+    """Whether this is exp(−|u|), or a power of that."""
+    expr = expr.args[0] if isinstance(expr, Computed) else expr
+    scale, rest = expr.args[0].as_coeff_Mul() if isinstance(expr, exp) else (S.Zero, expr)
+    return isinstance(rest, Abs) and bool(scale < 0)
 
 
 def _spelled(expr: Expr) -> Expr:

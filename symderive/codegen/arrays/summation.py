@@ -10,10 +10,11 @@ from sympy import Expr, Mul, S
 
 from symderive.algebra.brackets import Delta, Inside
 from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves, rename
+from symderive.algebra.normal import content
 from symderive.algebra.subscripts import Affine, Index, Subscript
 from symderive.algebra.sums import Sum, solution
 from symderive.codegen.arrays.contraction import Contractor
-from symderive.codegen.arrays.indexed import Indexed, lengths, scattered
+from symderive.codegen.arrays.indexed import Indexed, apply, lengths, number, scattered
 from symderive.codegen.arrays.operations import Slice, Span
 from symderive.codegen.arrays.switches import is_mask, labels_in, where_it_is
 from symderive.codegen.arrays.windows import reach
@@ -95,6 +96,10 @@ def _through_label(body: Expr, over: Sequence[Index], lower: Lower) -> Indexed |
 
 
 def _contracted(body: Expr, over: Sequence[Index], lower: Lower) -> Indexed:
+    if body.is_Add and all(term.could_extract_minus_sign() for term in body.args):
+        return apply("negative", _contracted(-body, over, lower))
+    if body.is_Add and abs(scale := content(body)[0]) != 1:
+        return apply("*", number(abs(scale)), _contracted(body / abs(scale), over, lower))
     factors = list(Mul.make_args(_with_kernels_flipped(body, _without(over, *lower.fixed))))
     for mask in [factor for factor in factors if is_mask(factor)]:
         if mask in factors:

@@ -34,9 +34,36 @@ def windows(x: Array, axis: int, length: int, step: int) -> Array:
     return np.moveaxis(every[(slice(None),) * axis + (slice(None, None, step),)], -1, axis)
 
 
+def entries(array: Array, index: tuple[Array, ...]) -> Array:
+    """array[index]."""
+    return array.ravel("K").take(places(array, index)) if array.flags.forc else array[index]
+
+
 def put(array: Array, index: tuple[Array, ...], values: Array) -> Array:
-    array[index] = values
+    """The array, after array[index] = values."""
+    if array.flags.forc and len(index) == array.ndim:
+        array.ravel("K")[places(array, index)] = values
+    else:
+        array[index] = values
     return array
+
+
+def places(array: Array, index: tuple[Array, ...]) -> Array:
+    """Where the entries lie in a contiguous array's memory. One index is several times quicker than two."""
+    steps = [stride // array.itemsize for stride in array.strides]
+    first, *rest = (part if step == 1 else part * step for part, step in zip(index, steps, strict=True))
+    return sum(rest, first)
+
+
+def dots(a: Array, b: Array) -> Array:
+    """(a * b).sum(axis=-1), in one pass."""
+    return np.vecdot(a.conj(), b)
+
+
+def log1p_of_tail(t: Array) -> Array:
+    """log(1 + t) for t from 0 to 1: the logarithm of the rounded sum, and what rounding lost. np.log1p is slower."""
+    u = 1 + t
+    return np.log(u) + (t - (u - 1)) / u
 
 
 def scatter_add(shape: tuple[int, ...], index: tuple[Array, ...], values: Array) -> Array:
