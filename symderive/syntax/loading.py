@@ -1,4 +1,4 @@
-"""Finding a model's text, and writing `--set` and `--loss` into it."""
+"""Finding a model's text, and writing settings and another loss into it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from symderive.algebra.memory import make_room
-from symderive.errors import ModelError
+from symderive.errors import ModelError, Option
 from symderive.models import BUILTINS, path_of
 from symderive.syntax.model import Model
 from symderive.syntax.parser import read_model
@@ -68,7 +68,7 @@ def _text_of(path: Path) -> str:
 
 def _with_loss(text: str, origin: str, loss: str) -> str:
     loss = " ".join(typed(loss).split())
-    with located(loss, "--loss"):
+    with located(loss, str(Option("loss"))):
         match syntax_tree(loss).body:
             case [ast.Expr(value) | ast.Assign([ast.Name("loss")], value)]:
                 loss = ast.get_source_segment(loss, value) or loss
