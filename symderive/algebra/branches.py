@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from itertools import islice
 
 from sympy import Expr
 
 from symderive.algebra.crossings import crossing
 from symderive.algebra.evaluation import rough_parts
-from symderive.algebra.functions import Comparison
+from symderive.algebra.functions import Comparison, Greater, Minimum, Where, is_switch
 from symderive.algebra.graph import upstream
 from symderive.algebra.leaves import Position, Size, fingerprint, free
 from symderive.algebra.memory import memoised
 from symderive.algebra.numeric import Point
 from symderive.algebra.sampling import Sample, Sampler, defined
-from symderive.algebra.trees import mentions, walk
+from symderive.algebra.trees import mentions, parts, walk
 
 _MOST_CROSSED = 12  # comparisons that are crossed although random points lie on both sides of them
 _MOST_STARTS = 8  # points from which the comparisons are crossed
@@ -31,6 +32,41 @@ def gap_of(comparison: Comparison) -> tuple[Expr, int]:
     return min((gap, 1), (-gap, -1), key=lambda pair: (pair[0].could_extract_minus_sign(), fingerprint(pair[0])))
 
 
+@memoised
+def _paths(expr: Expr, tests: tuple[Expr, ...] = ()) -> frozenset[Comparison]:
+    """For each branch that takes several tests to reach, one comparison: the least of their margins is above 0."""
+    if not isinstance(expr, Where):
+        return frozenset().union(*(_paths(part, tests) for part in parts(expr)))
+    found, margin = _paths(expr.args[0], tests), _margin(expr.args[0])
+    for side, way in zip(expr.args[1:], (1, -1), strict=True):
+        own = tests if margin is None else (*tests, way * margin)
+        # u > 0 and u < 0 leave only a tie, which is the comparisons' own affair.
+        several = margin is not None and (tests or not isinstance(expr.args[0], Comparison))
+        if several and any(map(_is_of_values, own)) and not any(-test in own for test in own):
+            found |= {Greater(reduce(Minimum, own), 0)}
+        found |= _paths(side, own)
+    return found
+
+
+def _is_of_values(margin: Expr) -> bool:
+    """Whether more than subscripts and labels decide it."""
+    return any(not quantity.one_hot for quantity in mentions(margin))
+
+
+def _margin(condition: Expr) -> Expr | None:
+    """Something that is positive where the condition holds, unless that takes an exact tie."""
+    if isinstance(condition, Comparison):
+        way = sum(condition.holds_at)
+        return way * (condition.args[0] - condition.args[1]) if way else None
+    if is_switch(condition):
+        return 2 * condition - 1
+    if condition.is_Mul:
+        margins = [*map(_margin, condition.args)]
+        return None if None in margins else reduce(Minimum, margins)
+    negated = _margin(1 - condition) if condition.is_Add and 1 in condition.args else None
+    return None if negated is None else -negated
+
+
 class Branches:
     """The comparisons in some expressions and in the lines that they use, and the signs that were seen at each."""
 
@@ -40,11 +76,16 @@ class Branches:
         self.exprs = [*exprs, *(line for quantity, line in program.items() if quantity in used)]
         found = (sorted(rough_parts(expr), key=fingerprint) for expr in self.exprs)
         self.comparisons = [*dict.fromkeys(part for own in found for part in own if isinstance(part, Comparison))]
+        self.paths = sorted(frozenset().union(*map(_paths, self.exprs)), key=fingerprint)
+        self.comparisons += self.paths
         self.seen: dict[Expr, set[int]] = defaultdict(set)
 
     def note(self, point: Point, *, checked: bool = True) -> bool:
         """Record the sides that a point is on, and say if one is new. Where nothing was checked, only ties count."""
         before = sum(map(len, self.seen.values()))
+        for path in self.paths:
+            for at in point.indices(path):
+                point.value(path, at)
         for comparison in self.comparisons:
             if gaps := point.gaps.get(comparison):
                 gap, way = gap_of(comparison)

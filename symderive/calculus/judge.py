@@ -204,7 +204,8 @@ class _Hunt:
             return
         generic, sampler = self.passed[:_FIRST_POINTS], self.sampler
         if least := largest(map(least_sizes, self.branches.exprs)):
-            yield from map(Sample, islice(sampler.ordinary(least), _FIRST_POINTS))
+            generic = [*islice(sampler.ordinary(least), _FIRST_POINTS)] or generic
+            yield from map(Sample, generic)
         plain = (p for p in islice(sampler.ordinary(rounded=True), _ROUND_POINTS) if not self.is_at_kink(p))
         starts = [*islice(plain, 1), *reversed(generic)]
         yield from map(Sample, starts[:1])

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from symderive.cli.options import check_destinations, load_model, model_options, note, print_json
+from symderive.cli.options import check_destinations, console, load_model, model_options, note, print_json
 from symderive.cli.table_options import COLUMN_OPTIONS, TABLE_OPTIONS, bound_table, column_options, table_options
 
 if TYPE_CHECKING:
@@ -98,7 +98,11 @@ def _check_builtins(seed: int, as_json: bool) -> Verdict:
     from symderive.cli.verify_view import show_builtins
     from symderive.models import BUILTINS
 
-    reports = {name: verify(name, seed=seed) for name in BUILTINS}
+    reports = {}
+    with _progress() as show:
+        for count, name in enumerate(BUILTINS, 1):
+            show(f"Checking {name}, {count} of {len(BUILTINS)}")
+            reports[name] = verify(name, seed=seed)
     verdict = overall(report.verdict for report in reports.values())
     if as_json:
         models = {name: report.as_dict() for name, report in reports.items()}
@@ -119,7 +123,9 @@ def _check_model(name: str, given: dict[str, Any], seed: int, *, with_curves: bo
         data, notes = bound_table(model, given)
         model = load(model, settings={name: data.sizes[name] for name in model.size_names})
         rows = {"data": data.arrays, "weights": data.weights}
-    report = verify(model, claims=given["claims"], hint=given["hint"], seed=seed, **rows)
+    with _progress() as show:
+        show(f"Checking {model.title}")
+        report = verify(model, claims=given["claims"], hint=given["hint"], seed=seed, **rows)
     curves = model_step_errors(model, seed=seed, **rows) if with_curves else []
     return replace(report, notes=(*notes, *report.notes)), curves
 
@@ -145,6 +151,15 @@ def _write_plot(curves: list[StepErrors], path: str, title: str) -> None:
         click.echo(f"Wrote {path}", err=True)
     else:
         note(f"{path} was not written, because no parameter has a gradient to plot.")
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str], None]]:
+    """A line on a terminal that says what is being checked, and is gone afterwards."""
+    from rich.text import Text
+
+    with console(stderr=True).status("") if sys.stderr.isatty() else nullcontext() as status:
+        yield lambda text: status.update(Text(text)) if status else None
 
 
 @contextmanager

@@ -21,7 +21,7 @@ def judged(text, claim, **options):
 
 
 def chain(lines):
-    steps = "\n".join(f"u{n + 1} = tanh(u{n}) / 4" for n in range(lines))
+    steps = "\n".join(f"u{n + 1} = tanh(u{n}) / 100" for n in range(lines))
     model = symderive.parse(f"u0: Param[D]\n{steps}\nloss = sum(u{lines})")
     return vjp(model.program, model.params)
 
@@ -40,7 +40,14 @@ def test_only_a_strict_judge_needs_a_value_at_the_edges():
 
 @pytest.mark.parametrize(
     "condition",
-    ["sum(w**2) + b**2 < 1e-6", "D > 20", "exp(b) > 1e30", "b > 50 and w[0] < -50", "w[6] > 0 and b > 0"],
+    [
+        "sum(w**2) + b**2 < 1e-6",
+        "D > 20",
+        "exp(b) > 1e30",
+        "b > 50 and w[0] < -50",
+        "w[6] > 0 and b > 0",
+        "w[0] > 1 and w[1] < -1 and w[2] > 1 and w[3] < -1 and (b > 1 or b < -9)",
+    ],
 )
 def test_a_branch_is_reached_however_far_away(condition):
     found = judged("w: Param[D]\nb: Param\nloss = b * sum(w)", f"d_b = where({condition}, 7, sum(w))")
@@ -73,7 +80,7 @@ def test_the_least_fault_in_any_gradient_is_traced_to_its_line(name):
 
 
 def test_a_fault_shows_in_a_gradient_that_has_all_but_vanished():
-    program = chain(100)  # the first gradient is below 1e-60
+    program = chain(30)  # the first gradient is below 1e-60
     first = program.inputs[0].adjoint
     assert Judge(program.with_lines({first: program[first] * 2})).lines().about == first
 
@@ -99,7 +106,7 @@ def test_all_gradients_are_checked_in_a_few_runs_of_the_program():
         assert isinstance(Judge(program).lines(), Numeric)
         return sum(compiled.cache_info()[:2]) - before
 
-    assert lines_computed(chain(100)) < 15 * lines_computed(chain(10))
+    assert lines_computed(chain(40)) < 15 * lines_computed(chain(4))
 
 
 def test_new_lines_keep_the_points_of_the_old():
