@@ -49,7 +49,8 @@ class Examples:
         """The rows that have every input."""
         usable = np.ones(self.rows, bool)
         for values in (*self.columns.values(), *self.whole.values()):
-            usable &= np.isfinite(values).reshape(self.rows, -1).all(axis=1)
+            if not (finite := np.isfinite(values)).all():
+                usable &= finite.reshape(self.rows, -1).all(axis=1)
         return usable
 
 

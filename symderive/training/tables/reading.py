@@ -86,7 +86,7 @@ def _open(path: str | os.PathLike[str], suffix: str, encoding: str | None) -> Te
 
 
 def _sheet(path: str, name: str | None) -> TextIO:
-    """A workbook's one sheet, or the one that is named, as CSV."""
+    """A workbook's one sheet with numbers, or the one that is named, as CSV."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     try:
@@ -96,7 +96,8 @@ def _sheet(path: str, name: str | None) -> TextIO:
             sheets = [book.get_sheet_by_name(one, load_merged_cells=False) for one in chosen]
     except CalamineError as error:
         raise DataError(f"cannot read {path} as a workbook: {error}") from error
-    sheets = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+    sheets = [one for one in sheets if any(float in map(type, row) for row in one.to_python(nrows=100))] or sheets
+    sheets = [one for one in sheets if one.height] or sheets[:1]
     if len(sheets) != 1 or name not in (None, sheets[0].name):
         raise DataError(
             f"{path} has the sheets {listing(repr(one.name) for one in sheets)}. Choose with {Option('sheet')}."

@@ -143,7 +143,7 @@ def test_under_categories_na_is_a_level(tmp_path):
     assert float(predicted(saved, "region,x\nNA,0\n")[0]["prediction"][0]) == pytest.approx(expected)
 
 
-def workbook(path, extra=()):
+def workbook(path, extra=("Read me",)):
     book = openpyxl.Workbook()
     for row in (["Trial, 2024"], [], list(PLANTS), *PLANTS.to_numpy().tolist(), [], ["Source: field book"]):
         book.active.append(row)
@@ -188,7 +188,7 @@ def test_columns_aligned_by_spaces():
 
 
 def test_a_workbook_with_two_tables_needs_a_choice(tmp_path):
-    workbook(path := tmp_path / "t.xlsx", ["height"])
+    workbook(path := tmp_path / "t.xlsx", ["height", 1.5])
     assert "sheets 'Sheet', 'Notes'. Choose with --sheet" in attempt(path, "height").stderr
     assert fitted(path, "height", "--sheet", "Sheet")["rows"]["train"] == 40
 
