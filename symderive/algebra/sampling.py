@@ -181,13 +181,10 @@ def _settle(sizes: Sizes, formulas: SizeFormulas, fixed: Mapping[str, int], leas
 
 
 def defined(point: Point) -> Point | None:
-    """The point in enough digits for its numbers, if the program's output has a value there."""
-    if point.program.output is None:
+    """The point, in more digits if need be, if the program's output has a value there."""
+    if point.program.output is None or point.value(point.program.objective).is_finite():
         return point
-    point.value(point.program.objective)
-    if point.digits < point.digits_needed <= MOST_DIGITS:
-        point = point.in_digits(point.digits_needed)
-    return point if point.value(point.program.objective).is_finite() else None
+    return defined(point.in_digits(point.digits_needed)) if point.digits < point.digits_needed <= MOST_DIGITS else None
 
 
 @memoised

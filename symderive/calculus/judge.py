@@ -6,7 +6,7 @@ pass for a proof.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -16,6 +16,7 @@ from itertools import islice
 from sympy import Expr
 
 from symderive.algebra.branches import Branches
+from symderive.algebra.extremes import far_out
 from symderive.algebra.facts import Facts
 from symderive.algebra.graph import Graph, upstream
 from symderive.algebra.numeric import MOST_ENTRIES, Point, TooLarge
@@ -42,6 +43,7 @@ _ROUND_POINTS = 8  # among which to look for a counterexample that can be follow
 _MOST_PLACES = 64  # entries that are compared at one point
 _WORK = 4000  # the same times the entries of a point, once the first points have passed
 _LARGE = 60  # entries of a point, beyond which two runs for each entry of a gradient are too many
+_LONGER = 3  # by how much each size grows at one last point
 _SCALES = ("30", "0.001")
 
 
@@ -161,6 +163,10 @@ class Judge:
         return None
 
 
+def _far(start: Point, given: Iterable[Quantity]) -> list[Sample]:
+    return [scaled(start, quantity, scale) for quantity in given if is_continuous(quantity) for scale in _SCALES]
+
+
 @dataclass
 class _Hunt:
     """The search for a counterexample to one equation."""
@@ -213,11 +219,10 @@ class _Hunt:
         used = upstream(sampler.program, *frozenset().union(*map(mentions, self.equation.roots)))
         given = tuple(sorted(filter(starts[0].is_given, used), key=lambda quantity: quantity.key))
         if (key := (*starts[:2], given)) not in sampler.found:
-            far = [scaled(generic[0], q, scale) for q in given if is_continuous(q) for scale in _SCALES]
-            sampler.found[key] = [
-                *(each for start in starts[: 1 + (generic[0].entries < _LARGE)] for each in edges(start, given)),
-                *far,
-            ]
+            sampler.found[key] = [*edges(starts[0], given), *_far(generic[0], given)]
+            if generic[0].entries < _LARGE:
+                longer = islice(sampler.ordinary({name: n + _LONGER for name, n in generic[0].sizes.items()}), 1)
+                sampler.found[key] += [*edges(generic[-1], given), *far_out(generic[-1], given), *map(Sample, longer)]
         yield from sampler.found[key]
 
     def _try(self, point: Point, *, ordinary: bool = False) -> Counterexample | None:

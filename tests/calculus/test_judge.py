@@ -54,6 +54,11 @@ def test_a_branch_is_reached_however_far_away(condition):
     assert found.right == 7
 
 
+@pytest.mark.parametrize("slip", ["(D - 2) * (D - 3) * (D - 4)", "sigmoid(b - 700)", "exp(-1e24 * b**2)"])
+def test_a_claim_that_fails_only_far_away_is_wrong(slip):
+    assert isinstance(judged("w: Param[D]\nb: Param\nloss = b * sum(w)", f"d_b = sum(w) + {slip}"), Counterexample)
+
+
 def test_a_mask_that_only_long_sequences_show_is_reached():
     text = "x: Param[T]\nloss = sum(x[t] for t in T if t < 12)"
     assert judged(text, "d_x = ones(T)").sizes["T"] > 12
