@@ -2,7 +2,7 @@
 
 import click
 
-from symderive.cli.options import check_destinations, deliver, load_model, model_options
+from symderive.cli.options import check_destinations, deliver, load_model, model_options, note
 
 
 @click.command(short_help="Write a model's gradients for NumPy, PyTorch, JAX or boosting.")
@@ -25,7 +25,10 @@ def export(model: str, to: str, output: str | None, settings: tuple[str, ...], l
       symderive export focal --to torch -o focal_loss.py
       symderive export focal --set gamma=1.5 --to xgboost -o focal_objective.py
     """
-    from symderive.codegen.export import export
+    from symderive.codegen.export import export, known_limit
 
     check_destinations([output], [model])
-    deliver(export(load_model(model, settings, loss), to), output)
+    loaded = load_model(model, settings, loss)
+    deliver(export(loaded, to), output)
+    if limit := known_limit(loaded):
+        note(limit)

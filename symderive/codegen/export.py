@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from symderive.codegen import boosting, frameworks, source
+from symderive.codegen.accuracy import first_fault
 from symderive.codegen.kernel import Kernel, compile
 from symderive.errors import SymderiveError
 from symderive.syntax.loading import ModelLike
@@ -14,7 +16,20 @@ def export(model: ModelLike, to: str = "numpy") -> str:
     """The source of a module with the model's gradients: for NumPy, PyTorch, JAX, XGBoost or LightGBM."""
     if to not in WRITERS:
         raise SymderiveError(f"cannot export to {to!r}; the choices are {', '.join(WRITERS)}")
-    return WRITERS[to](compile(model))
+    kernel = compile(model)
+    text, limit = WRITERS[to](kernel), known_limit(kernel.model)
+    return source.with_paragraph(text, limit) if limit else text
+
+
+def known_limit(model: ModelLike) -> str | None:
+    """A sentence about a place where the code fails although the true values fit a float, if one is found."""
+    return _known_limit(compile(model))
+
+
+@lru_cache(maxsize=8)
+def _known_limit(kernel: Kernel) -> str | None:
+    fault = first_fault(kernel)
+    return f"Known limit: this code is not accurate everywhere. {fault}" if fault else None
 
 
 def _numpy(kernel: Kernel) -> str:

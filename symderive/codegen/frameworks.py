@@ -87,7 +87,7 @@ def _passes(kernel: Kernel, backend: Backend) -> Iterator[Passes]:
     about = 'The loss: its "mean" or its "sum" over the examples, or with "none" each example\'s.'
     yield Passes("loss", about, 0, *_differentiable(kernel, kernel.program, kernel.arguments, moving, backend))
     if (score := kernel.structure.score) and has_examples(kernel.score):
-        program, leading = kernel.program.cut(score), [score, *model.targets]
+        program, leading = kernel.through_score.cut(score), [score, *model.targets]
         moving = [score, *(q for q in moving if q in upstream(program, model.loss))]
         about = f"The same loss, with your own network's output as the score {score.name}."
         yield Passes(

@@ -57,6 +57,7 @@ class Writer:
     wishes: Mapping[Op, str]
     words: Mapping[Op, str]
     arguments: Mapping[Op, Quantity]
+    saturates: bool  # whether an overflow on the way is meant, as in exp(−exp(u))
 
     def function(
         self,
@@ -84,7 +85,7 @@ class Writer:
         printer = Printer(names, self.wishes, self.words, known, results)
         texts = printer.print({op: f"{needs}[{place}]" for op, place in (conditions or {}).items()}, named)
         opening = self._opening(arguments, spare, known, names)
-        quiet = "quiet" in self.backend.spellings and _may_warn_in_vain(printer.order, results)
+        quiet = "quiet" in self.backend.spellings and (self.saturates or _may_warn_in_vain(printer.order, results))
         return Function(
             self.backend,
             tuple(arguments),

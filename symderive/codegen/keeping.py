@@ -17,7 +17,6 @@ NEVER = 2**30
 # For each entry. Keeping an array is worth a few cheap passes over it, or one function such as exp.
 KEEPING, ARITHMETIC, FUNCTION, PRODUCT = 16, 3, 10, 100
 _CHEAP = frozenset({"+", "-", "*", "/", "**", "negative", "where", "real", "sum", "max", "maximum", "minimum", "abs"})
-_CHEAP |= {"+ *", "- *", "+ /", "- /"}
 
 
 def kept(value: Op, gradients: Sequence[Op], seed: Op | None, weights: Collection[Op]) -> list[Op]:
@@ -74,4 +73,4 @@ def _cost_of_computing(op: Op) -> int:
     widest = max(map(_entries, (op, *op.operands)))
     if isinstance(op, ops.MatMul | ops.Loop) or getattr(op, "function", None) in ("inv", "det", "logdet"):
         return PRODUCT * widest
-    return widest * (ARITHMETIC if getattr(op, "function", "+") in _CHEAP else FUNCTION)
+    return widest * (ARITHMETIC if getattr(op, "function", "+").split()[0] in _CHEAP else FUNCTION)

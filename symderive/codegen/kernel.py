@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
+from sympy import Expr
 
 from symderive.algebra.graph import downstream, upstream
 from symderive.algebra.leaves import Entry
@@ -22,6 +24,7 @@ from symderive.calculus.structure import Structure
 from symderive.codegen.arguments import checked
 from symderive.codegen.calling import called, refuse_unless_it_fits
 from symderive.codegen.carried.for_numpy import Array
+from symderive.codegen.fixed import fixed_terms, reusing
 from symderive.codegen.plan import Each, Mean, Result, Total, parts_of, quantity_of
 from symderive.codegen.routine import Routine, generate
 from symderive.errors import ModelError
@@ -79,13 +82,34 @@ class Kernel:
         parts = list(parts_of(result))
         derived = [quantity for quantity in map(quantity_of, parts) if quantity.derivative]
         if any(quantity.role == "defined" and quantity == self.structure.score for quantity in given):
-            program = program or (self._at_score if derived else self._through_score)
+            program = program or (self._at_score if derived else self.through_score)
         program = program or (self.gradients if derived else self.program)
         for quantity in derived:
             program = differentiated(program, quantity)
         weights = {part.weights for part in parts if not isinstance(part, Quantity) and part.weights}
         data = [*self.data, *weights, *(quantity for quantity in given if quantity in self._varying)]
-        return generate(self.model, program, result, data, given, self.arguments)
+        program = program.cut(*given).pruned(*map(quantity_of, parts))
+        plain = generate(self.model, program, result, data, given, self.arguments)
+        if not (terms := {term: name for term, name in fixed_terms(program).items() if term in self._fixed}):
+            return plain
+        quicker = partial(generate, self.model, reusing(program, terms), result, [*data, *terms.values()])
+        names = frozenset(quantity.name for quantity in terms.values())
+        return replace(plain, fixed=names, reusing=cache(partial(quicker, given, self.arguments)))
+
+    def fixed_terms(self, /, **data: Array) -> dict[str, Array]:
+        """More data by name: terms that no parameter touches. A routine that is given them computes them no more."""
+        with np.errstate(all="ignore"):  # a term may stand on a side that is not taken
+            routines = self._fixed_routines.items()
+            return {name: each(**data) for name, each in routines if all(q.name in data for q in each.arguments)}
+
+    @cached_property
+    def _fixed(self) -> dict[Expr, Quantity]:
+        return fixed_terms(self.program)
+
+    @cached_property
+    def _fixed_routines(self) -> dict[str, Routine]:
+        lines = Program({replace(name, role="defined"): term for term, name in self._fixed.items()})
+        return {line.name: generate(self.model, lines, line, self.data, (), self.arguments) for line in lines}
 
     @cached_property
     def structure(self) -> Structure:
@@ -98,10 +122,11 @@ class Kernel:
             return stabilise(self.model.program)
         whole = stabilise(replace(self.model.program, lines=self.structure.graph))
         # A score is usually a wall that no rule looks behind. A sum of densities under a logarithm must not be one.
-        return self._through_score if self.structure.score in upstream(whole, self.model.loss) else whole
+        return self.through_score if self.structure.score in upstream(whole, self.model.loss) else whole
 
     @cached_property
-    def _through_score(self) -> Program:
+    def through_score(self) -> Program:
+        """The stable forms in which the score is the only way from the last layer to the loss."""
         return stabilise(replace(self.model.program, lines=self.structure.graph), [self._score])
 
     @cached_property
@@ -111,7 +136,7 @@ class Kernel:
 
     @cached_property
     def _at_score(self) -> Program:
-        return self.gradients if self.program is self._through_score else self._differentiated(self._through_score)
+        return self.gradients if self.program is self.through_score else self._differentiated(self.through_score)
 
     def _differentiated(self, program: Program) -> Program:
         score = [] if self.model.is_layer or not self.structure.score else [self.structure.score]

@@ -9,6 +9,7 @@ from sympy import Expr, S
 
 from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry, Size, free, moved
+from symderive.algebra.normal import powers
 from symderive.algebra.operators import LogSoftmax, LogSumExp
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
@@ -17,6 +18,7 @@ from symderive.algebra.sums import total
 from symderive.algebra.trees import holds, mentions
 from symderive.calculus.batch import batched, with_examples
 from symderive.calculus.forward import tangent_of
+from symderive.calculus.stable.functions import Saturating
 from symderive.codegen.arrays import operations as ops
 from symderive.codegen.arrays.contraction import Contractor
 from symderive.codegen.arrays.extents import Extents
@@ -98,7 +100,8 @@ class Plan:
             if isinstance(part, Each) and part.weights and part.quantity.wrt:
                 lines.names.setdefault(op, f"grad_{part.quantity.wrt.name}")
             self.results.append(op)
-        self.writer = Writer(model, backend, program.sizes, lines.names, lines.lower.words, lines.arguments)
+        saturates = any(holds(expr, Saturating) for expr in many.values())
+        self.writer = Writer(model, backend, program.sizes, lines.names, lines.lower.words, lines.arguments, saturates)
 
     def _line(self, part: Part, many: Program) -> tuple[Quantity, Expr]:
         """The array that a part is, and its entries."""
@@ -113,10 +116,10 @@ class Plan:
         if isinstance(part, Each):
             each = with_examples(quantity)
             line = many.get(each, one)
-            is_outer_product = line.is_Mul and all(free(factor) < free(line) for factor in line.args)
-            return each, moved(weight, [EXAMPLE], axes(each.shape)[-1:]) * (
-                line if is_outer_product and part.weights else one
-            )
+            # The weight then meets the small factors first, and only one large array is left to be multiplied.
+            large = [power for base, power in powers(line)[1].items() if free(base) == free(line)]
+            is_scaled = part.weights and large in ([], [1]) and (line.is_Mul or abs(powers(line)[0]) != 1)
+            return each, moved(weight, [EXAMPLE], axes(each.shape)[-1:]) * (line if is_scaled else one)
         if not varies:
             return quantity, one if isinstance(part, Mean) else total(weight, EXAMPLE) * one
         whole_sum = Entry(quantity) if quantity in self.shared else summed(one.quantity, weight)

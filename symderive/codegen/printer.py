@@ -26,7 +26,6 @@ _WORDS: Mapping[object, str] = {
     "/": "ratio",
     "**": "power",
     "negative": "minus",
-    **dict.fromkeys(("+ *", "- *", "+ /", "- /"), "total"),
     "real": "indicator",
     ops.Windows: "windows",
     ops.ScatterAdd: "scattered",
@@ -157,7 +156,7 @@ class Printer:
         made = op
         while isinstance(made, ops.Arrange | ops.Slice | ops.Step | ops.Broadcast) and made not in self.known:
             made = made.operands[0]
-        action = getattr(made, "function", type(made))
+        action = made.function.split()[0] if isinstance(made, ops.Map | ops.Along) else type(made)
         word = self.words.get(op) or _WORDS.get(action) or (action if isinstance(action, str) else "part")
         subjects = [self.variables.get(part) for part in in_order([op], is_named) if is_named(part)]
         return f"{word}_{subjects[0]}" if len(subjects) == 1 and subjects[0] else "summed" if word == "sum" else word

@@ -47,12 +47,16 @@ class Routine:
     code: Function
     parts: Sequence[Part]
     results: Sequence[Op]  # for each of the parts
+    fixed: frozenset[str] = frozenset()  # terms of the data alone; given these too, it calls `reusing` instead
+    reusing: Callable[[], Routine] | None = None
 
     @property
     def arguments(self) -> tuple[Quantity, ...]:
         return self.code.arguments
 
     def __call__(self, /, **arrays: Any) -> Any:
+        if self.reusing and self.fixed <= arrays.keys():
+            return self.reusing()(**arrays)
         return self.function(*[arrays[argument.name] for argument in self.code.arguments])
 
     def footprint(self, sizes: Mapping[str, int]) -> Footprint:

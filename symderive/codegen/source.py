@@ -84,6 +84,12 @@ def _aliases(spellings: Iterable[Mapping[str, str]]) -> list[str]:
     return sorted({f"{alias} = {name}" for each in spellings for name, alias in each.items() if alias != name})
 
 
+def with_paragraph(module: str, text: str) -> str:
+    """A module's source, with one more paragraph at the end of its docstring."""
+    docstring, end, rest = module.partition('\n"""\n')
+    return f"{docstring}\n\n{paragraphs(text)}{end}{rest}"
+
+
 def about(model: Model, *more: str) -> str:
     """The docstring of a module with a model's gradients."""
     constants = " Which one can depend on a constant, so export again to change its value."

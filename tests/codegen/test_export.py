@@ -2,8 +2,10 @@ import ast
 import textwrap
 
 import pytest
+from click.testing import CliRunner
 
 import symderive
+from symderive.cli import main
 from symderive.errors import SymderiveError
 
 
@@ -34,3 +36,11 @@ def test_exported_code_refuses_labels_out_of_range():
 def test_an_unknown_target_is_refused():
     with pytest.raises(SymderiveError, match="numpy, torch, jax, xgboost, lightgbm"):
         symderive.export("softmax", "matlab")
+
+
+def test_a_place_where_the_code_fails_is_told(tmp_path):
+    # Where u is small, the difference has lost every digit, and no rule knows this one.
+    (path := tmp_path / "cancels.model").write_text("u: Param\nloss = (u - sin(u)) / u**3", encoding="utf-8")
+    result = CliRunner().invoke(main, ["export", str(path), "--to", "torch"])
+    assert "Known limit" in result.stderr and "Known limit" in ast.get_docstring(ast.parse(result.stdout))
+    assert "Known limit" not in symderive.export("logistic")

@@ -60,6 +60,7 @@ def test_a_look_up_costs_no_array_of_examples_by_vocabulary():
     "loss",
     [
         "-sum(y * (1 - yhat)**2 * log(yhat))",
+        "-sum(y * (1 - yhat)**2 * log(yhat) + (1 - y) * yhat**2 * log(1 - yhat))",
     ],
 )
 def test_a_class_wise_focal_loss_is_linear_in_the_classes(loss):

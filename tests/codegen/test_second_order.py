@@ -60,3 +60,11 @@ def test_a_hessian_vector_product_goes_through_a_recurrence():
 def test_a_kernel_pickles_after_it_has_run():
     kernel, values = symderive.compile("linear"), {"w": [1.0], "b": 0.0, "x": [[2.0]], "y": [0.0]}
     assert kernel.loss_and_grad(**values)[0] == pickle.loads(pickle.dumps(kernel)).loss_and_grad(**values)[0] == 2
+
+
+def test_terms_of_the_data_alone_are_computed_once():
+    kernel, y = symderive.compile("poisson"), np.array([0.0, 3.0])
+    ((name, term),) = kernel.fixed_terms(y=y).items()
+    oracle.assert_close(term, np.log([1, 6]))
+    oracle.assert_close(kernel.losses(z=np.zeros(2), y=y), 1 + np.log([1, 6]))
+    assert kernel.losses(z=np.zeros(2), y=y, **{name: np.array([10.0, 20.0])}).tolist() == [11, 21]

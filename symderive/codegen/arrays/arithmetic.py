@@ -30,8 +30,9 @@ def arithmetic(expr: Expr, lower: Lower, native: Collection[str]) -> Indexed:
 
     def fused(term: Expr) -> str | None:
         op = sizes[term].op
-        if term.is_Mul and isinstance(op, Map) and all(operand.kind == "real" for operand in op.operands):
-            return name if (name := f"{signs[term]} {op.function}") in native else None
+        if term.is_Mul and isinstance(op, Map) and op.shape:
+            kinds = {("real", "real"): "", ("number", "real"): "number "}.get(tuple(each.kind for each in op.operands))
+            return name if kinds is not None and (name := f"{signs[term]} {kinds}{op.function}") in native else None
         return None
 
     terms = sorted(signs, key=lambda term: (-len(sizes[term].axes), -length(term), -latest(term), fingerprint(term)))

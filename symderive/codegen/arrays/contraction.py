@@ -105,4 +105,6 @@ def _matrices(array: Indexed, batch: Axes, rows: Axes, columns: Axes) -> Op:
 
 
 def _reshaped(op: Op, shape: Lengths) -> Op:
+    if isinstance(op, Reshape) and op.operands[0].shape == shape:
+        return op.operands[0]
     return op if op.shape == shape else Reshape((op,), shape, op.kind)

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from math import inf
 
-from sympy import Expr, Mul, S, exp
+from sympy import Expr, Mul, S
 
 from symderive.algebra.brackets import Bracket, Delta, Inside
-from symderive.algebra.functions import NAMES, Abs, Comparison, Polygamma, Where
+from symderive.algebra.functions import NAMES, Comparison, Polygamma, Where
 from symderive.algebra.leaves import Entry, Infinity, Position, Size, free, rename
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Affine, Index, Subscript, axes
@@ -21,6 +21,7 @@ from symderive.codegen.arrays.arithmetic import arithmetic, guarded
 from symderive.codegen.arrays.contraction import Contractor
 from symderive.codegen.arrays.indexed import Indexed, apply, mapped, number, places
 from symderive.codegen.arrays.operations import Op, Step, Time
+from symderive.codegen.arrays.shortcuts import is_tail, one_softplus
 from symderive.codegen.arrays.summation import summation
 from symderive.codegen.arrays.switches import class_of, index_of_cases, is_mask, labels_in, split_masks, where_it_is
 from symderive.codegen.arrays.windows import subscripted
@@ -96,6 +97,8 @@ class Lowering:
             return self._entry(expr)
         if expr.is_Mul and (masked := split_masks(expr))[0] != 1:
             return indexed.where(self._truth(masked[0]), self(masked[1]), number(0))
+        if expr.is_Add and (quicker := one_softplus(expr)) != expr:
+            return self(quicker)
         if expr.is_Add or expr.is_Mul or expr.is_Pow or expr.is_Number:
             return arithmetic(expr, self, self.native)
         return self._function(expr)
@@ -107,7 +110,7 @@ class Lowering:
         if isinstance(expr, Polygamma) and expr.args[0] == 0:
             return apply("digamma", self(expr.args[1]))
         name = NAMES.get(type(expr), "")
-        if name == "log1p" and "log1p of a tail" in self.native and _is_tail(expr.args[0]) and free(expr):
+        if name == "log1p" and "log1p of a tail" in self.native and is_tail(expr.args[0]) and free(expr):
             value = apply("log1p of a tail", self(expr.args[0]))
         elif name in self.native:
             *first, last = map(self, expr.args)
@@ -219,13 +222,6 @@ class Lowering:
 
 
 _both = partial(mapped, "&", "bool")
-
-
-def _is_tail(expr: Expr) -> bool:
-    """Whether this is exp(−|u|), or a power of that."""
-    expr = expr.args[0] if isinstance(expr, Computed) else expr
-    scale, rest = expr.args[0].as_coeff_Mul() if isinstance(expr, exp) else (S.Zero, expr)
-    return isinstance(rest, Abs) and bool(scale < 0)
 
 
 def _spelled(expr: Expr) -> Expr:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from math import prod
 from typing import NamedTuple, Self, TypeAlias
@@ -40,6 +41,8 @@ class Objective:
     def __init__(
         self, kernel: Kernel, data: Data, design: Design, l2: float, spread: Array, units: Mapping[str, float]
     ) -> None:
+        fixed = kernel.fixed_terms(**{name: array for name, array in data.arrays.items() if name != design.name})
+        data = replace(data, arrays={**data.arrays, **fixed})
         self.kernel, self.data, self.design, self.l2 = kernel, data, design, l2
         self.model, self.structure, self.traits = kernel.model, kernel.structure, traits_of(kernel)
         self.places: dict[str, Array] = {}  # where in θ each entry of each parameter is
