@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 mp = mpmath.mp.clone()
-LONGEST = 5000  # bits before the point, in the argument of a function that would otherwise take for ever
+LONGEST = 1100  # bits before the point, in the argument of a function that would otherwise take for ever
 
 
 def _real(function):
@@ -69,7 +69,11 @@ EXACT = {
 EXACT = {name: _real(function) for name, function in EXACT.items()} | {"Mult": lambda a, b: mp.mpf(a and b and a * b)}
 FLOATS = {
     **{name: getattr(np, name, None) or getattr(special, name, None) for name in EXACT},
-    "Add": np.add, "Sub": np.subtract, "Mult": np.multiply, "Div": np.divide, "Pow": np.power,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mult": np.multiply,
+    "Div": np.divide,
+    "Pow": np.power,
     "lgamma": special.gammaln,
     "sigmoid": special.expit,
     "softplus": lambda u: np.logaddexp(0, u),
@@ -215,7 +219,8 @@ class _Run:
                     return np.sum(self.apply("Mult", left, right), -right.ndim)
                 return self.apply(type(node.op).__name__, left, right)
             case ast.Compare(ops=[sign], comparators=[right]):
-                sides = self.place(node.left, scope), self.place(right, scope)
+                read = self.read if isinstance(right, ast.Constant) else self.place
+                sides = read(node.left, scope), read(right, scope)
                 return _each(getattr(operator, COMPARISONS[type(sign).__name__]), *sides)
             case ast.Subscript():
                 array, at = scope[node.value.id], [self.place(part, scope) for part in _subscripts(node)]

@@ -250,7 +250,8 @@ def _is_harmless(expr: Expr) -> bool:
     """Whether the term that `j != y` leaves out may be added and taken away again: it exists, and cannot be huge."""
     powers = (power.exp for power in expr.atoms(sympy.Pow))
     plain = all(isinstance(part, Piecewise | Where | Comparison) for part in expr.atoms(sympy.Function))
-    return plain and all(exponent.is_Integer and exponent > 0 for exponent in powers)
+    named = any(isinstance(part, Entry) and part.quantity.role == "defined" for part in sympy.Mul.make_args(expr))
+    return plain and not named and all(exponent.is_Integer and exponent > 0 for exponent in powers)
 
 
 class Where(Function):
@@ -294,12 +295,20 @@ class Relu(Piecewise):
 
 
 class Maximum(Piecewise):
+    @classmethod
+    def eval(cls, a: Expr, b: Expr) -> Expr | None:
+        return max(a, b) if a.is_Rational and b.is_Rational else None
+
     def meaning(self) -> Expr:
         tied, other = sorted(self.args, key=lambda argument: not argument.is_number)
         return Where(Greater(other, tied), other, tied)
 
 
 class Minimum(Piecewise):
+    @classmethod
+    def eval(cls, a: Expr, b: Expr) -> Expr | None:
+        return min(a, b) if a.is_Rational and b.is_Rational else None
+
     def meaning(self) -> Expr:
         tied, other = sorted(self.args, key=lambda argument: not argument.is_number)
         return Where(Less(other, tied), other, tied)

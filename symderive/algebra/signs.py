@@ -20,12 +20,14 @@ from symderive.algebra import functions as f
 from symderive.algebra.brackets import Bracket, Inside
 from symderive.algebra.graph import Graph
 from symderive.algebra.intervals import INSIDE_UNIT, NONNEGATIVE, ONE, POSITIVE, REAL, UNIT, ZERO, Interval
-from symderive.algebra.leaves import Entry, Infinity, Position, Size, free
+from symderive.algebra.leaves import Entry, Infinity, Position, Size, free, moved
 from symderive.algebra.operators import ArgMax, Det, LogSoftmax, LogSumExp, Max, Softmax, SumOfOthers
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import Index
+from symderive.algebra.sizes import is_never_negative
+from symderive.algebra.subscripts import Index, axes, indices_in
 from symderive.algebra.sums import Operator, Sum
-from symderive.algebra.trees import entry_of, length, walk
+from symderive.algebra.trees import length, walk
 
 # The largest rational function whose coefficients are looked at: their number grows as the degree to the unknowns.
 MAX_LENGTH, MAX_UNKNOWNS, MAX_DEGREE = 40, 5, 8
@@ -84,7 +86,7 @@ class Signs:
         if type(expr) in BOUNDED:
             return BOUNDED[type(expr)]
         if isinstance(expr, Bracket | f.Comparison):
-            return UNIT
+            return ONE if isinstance(expr, Bracket) and self._always_holds(expr) else UNIT
         if isinstance(expr, Size):
             return Interval.closed(1 + (expr.name in self._classes), inf)
         if isinstance(expr, Entry):
@@ -109,7 +111,15 @@ class Signs:
         quantity, found = entry.quantity, self._quantity(entry.quantity)
         if quantity.domain and quantity.domain.positive_definite and entry.at[-1] == entry.at[-2]:
             found = found.meet(POSITIVE)
-        return found if Mul(*map(Inside, entry.at, quantity.shape)) == 1 else found.hull(ZERO)
+        return found if self.is_inside(entry) else found.hull(ZERO)
+
+    def is_inside(self, entry: Entry) -> bool:
+        """Whether the entry is never outside its array."""
+        return entry.plain or self.positive(Mul(*map(Inside, entry.at, entry.quantity.shape)))
+
+    def _always_holds(self, bracket: Bracket) -> bool:
+        formulas = self.graph.sizes if isinstance(self.graph, Program) else {}
+        return bool(formulas) and all(is_never_negative(margin, formulas) for margin in bracket.margins)
 
     def _quantity(self, quantity: Quantity) -> Interval:
         # Line by line, so that a long model needs no deep recursion. A recurrence knows nothing of its other steps.
@@ -137,7 +147,7 @@ class Signs:
             return limits._replace(open_low=not masked, open_high=not masked)
         if isinstance(operator, Sum):
             for weight in Mul.make_args(operator.body):
-                if self._is_distribution(weight, operator.bound[0]):  # a mean lies among its terms
+                if self.is_distribution(weight, operator.bound[0]):  # a mean lies among its terms
                     return self.bounds(operator.body / weight)
         if isinstance(operator, Sum | SumOfOthers):
             return body.times(Interval.closed(1, inf))
@@ -149,16 +159,18 @@ class Signs:
             return POSITIVE if whole and matrix.quantity.domain.positive_definite else REAL
         return self.bounds(meaning) if (meaning := operator.meaning()) != operator else REAL
 
-    def _is_distribution(self, expr: Expr, index: Index) -> bool:
+    def is_distribution(self, expr: Expr, index: Index) -> bool:
+        """Whether `expr` is never negative, and sums to 1 along the index."""
         if not isinstance(expr, Entry):
             is_softmax = isinstance(expr, Softmax) and expr.at == (index,) and expr.bound[0].size == index.size
             return is_softmax and index not in free(expr.body)
-        quantity = expr.quantity
-        if not expr.plain or expr.at.count(index) != 1:
+        quantity, last = expr.quantity, expr.quantity.rank - 1
+        if not self.is_inside(expr) or [index in indices_in([at]) for at in expr.at].count(True) != 1:
             return False
         if isinstance(self.graph.get(quantity), Softmax):
-            return self._is_distribution(entry_of(self.graph[quantity], expr), index)
-        return bool(quantity.domain and quantity.domain.sums_to_one and expr.at[quantity.rank - 1] == index)
+            return self.is_distribution(moved(self.graph[quantity], axes(quantity.shape), expr.at), index)
+        runs = last >= 0 and expr.at[last] == index and index.size == quantity.shape[last]
+        return bool(runs and quantity.domain and quantity.domain.sums_to_one)
 
     def _power(self, expr: Expr) -> Interval:
         base, exponent = self.bounds(expr.base), self.bounds(expr.exp)

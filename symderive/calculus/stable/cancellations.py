@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations, permutations
 
-from sympy import Add, Expr, Mul, S, exp, log
+from sympy import Add, Expr, Mul, S, erf, exp, log, sqrt
 
 from symderive.algebra import functions as f
 from symderive.algebra.leaves import Entry, free
@@ -129,3 +129,38 @@ def _joined(expr: Expr) -> Expr | None:
             if set(Add.make_args(a)) < set(Add.make_args(whole)):
                 return c * f.Log1p((whole - a) / a)
     return None
+
+
+@rule("log(1 + u) = log1p(u)")
+def log_near_one(expr: Expr, lines: Lines) -> Expr | None:
+    return f.Log1p(expr.args[0] - 1) if isinstance(expr, log) and expr.args[0].as_coeff_Add()[0] == 1 else None
+
+
+@rule("eᵘ − 1 = expm1(u)")
+def exp_near_zero(expr: Expr, lines: Lines) -> Expr | None:
+    for constant, ratio, power in _beside_constant(expr):
+        if ratio == -1 and isinstance(power, exp):
+            return expr - constant * (1 - power) - constant * f.Expm1(power.args[0])
+        if ratio == -1 and power.is_Pow and lines.known.moves(power.exp) and lines.signs.positive(power.base):
+            return expr - constant * (1 - power) - constant * f.Expm1(power.exp * log(power.base))
+    return None
+
+
+@rule("1 + tanh u = 2 σ(2u), and 1 + erf u = 2 Φ(√2 u)")
+def lower_tail(expr: Expr, lines: Lines) -> Expr | None:
+    for constant, ratio, curve in _beside_constant(expr):
+        if abs(ratio) == 1 and isinstance(curve, f.Tanh | erf):
+            u = ratio * curve.args[0]
+            tail = f.Sigmoid(2 * u) if isinstance(curve, f.Tanh) else f.Ndtr(sqrt(2) * u)
+            return expr - constant * (1 + ratio * curve) + 2 * constant * tail
+    return None
+
+
+def _beside_constant(expr: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
+    """(c, r, g), for each term c r g of a sum whose constant is c."""
+    constant, others = expr.as_coeff_Add()
+    for number, part in (term.as_coeff_Mul() for term in Add.make_args(others) if constant and expr.is_Add):
+        yield constant, number / constant, part
+
+
+NEAR_ONE = (log_near_one, exp_near_zero, lower_tail)

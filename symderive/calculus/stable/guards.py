@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sympy import Expr, Mul, erf, exp, log
+from sympy import Expr, Mul, S, erf, exp, log
 
 from symderive.algebra import functions as f
 from symderive.algebra.leaves import Entry, Infinity, Leaf, free
@@ -49,14 +49,14 @@ def power_at_zero(expr: Expr, lines: Lines) -> Expr | None:
     known = lines.known
     if not expr.is_Pow or not known.moves(expr) or lines.signs.positive(expr.base):
         return None
-    if lines.signs.bounds(expr.exp).high <= 0 or (is_tame(expr.exp, lines) and not known.moves(expr.exp)):
+    if (value := known.value(expr.exp)) in (0, 1):
+        return expr.base if value else S.One
+    if lines.signs.bounds(expr.exp).high < 0 or (is_tame(expr.exp, lines) and not known.moves(expr.exp)):
         return None
-    if known.value(expr.exp) == 1:
-        return expr.base
     if known.free_signs.nonnegative(expr.base):
         return FlatPower(*expr.args)
     base = lines.opened(expr.base)
-    return None if isinstance(base, Leaf) and known.value(expr.exp) is not None else Power(base, expr.exp)
+    return None if isinstance(base, Leaf) and value is not None else Power(base, expr.exp)
 
 
 @rule("the logsumexp of nothing but −∞ is −∞")
@@ -186,8 +186,16 @@ def masked_product(expr: Expr, lines: Lines) -> Expr | None:
 
 
 def _held(expr: Expr, lines: Lines, is_infinite: Callable[[Known, Expr], bool]) -> Expr:
+    known = lines.known
+
     def held(u: Expr) -> Expr:
-        return Saturating(opened) if is_infinite(lines.known, opened := lines.opened(u)) and lines.known.moves(u) else u
+        return Saturating(inside(opened)) if is_infinite(known, opened := lines.opened(u)) and known.moves(u) else u
+
+    def inside(u: Expr) -> Expr:
+        """The chain rule starts afresh under a sum."""
+        if isinstance(u, Sum):
+            return u if known.is_outer(*Mul.make_args(u.body)) else u.mapped(held)
+        return with_parts(u, inside) if u.is_Add or u.is_Mul else u
 
     return Scaled(expr.rest, held(expr.scale)) if isinstance(expr, Scaled) else with_parts(expr, held)
 

@@ -9,20 +9,23 @@ from functools import cached_property
 from sympy import Expr, Mul, erf, exp, log
 
 from symderive.algebra import functions as f
+from symderive.algebra.graph import downstream
 from symderive.algebra.intervals import REAL
-from symderive.algebra.leaves import Entry, Infinity
+from symderive.algebra.leaves import Entry, Infinity, free, moved
 from symderive.algebra.memory import memoised
 from symderive.algebra.operators import Det, LogSoftmax, LogSumExp, Max, Softmax
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.rules import Rule, Step
 from symderive.algebra.signs import Signs
+from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.algebra.sums import Sum
 from symderive.algebra.trees import entry_of, length, mentions, nesting, parts, rewrite, walk, with_parts
-from symderive.calculus.stable.functions import LogComplement, Saturating, Shift
+from symderive.calculus.stable.functions import Ln, LogComplement, Saturating, Scaled, Shift
 
 # Of the largest definition that is written into a later line. This bounds the work for each line.
-MAX_OPENED, MAX_NESTING = 150, 14
+MAX_OPENED, MAX_NESTING = 400, 24
+MAX_SCALED = 1500  # and of the longest form in the log domain, beyond which a value stays as it is written
 # Thresholds hold for float32, and so for every wider type. Its numbers lie between exp(−87) and exp(88).
 LARGEST_EXPONENT = 80
 SMALLEST_FLOOR = 1e-30
@@ -39,8 +42,8 @@ def operands(expr: Expr) -> tuple[Expr, ...]:
     if isinstance(expr, Sum):
         weights = (part.quantity for part in Mul.make_args(expr.body) if isinstance(part, Entry))
         return () if any(q.role == "param" and len(q.shape) > 1 and not q.domain for q in weights) else (expr.body,)
-    if expr.is_Add or expr.is_Mul or isinstance(expr, f.Abs | f.Maximum | f.Minimum):
-        return expr.args
+    if expr.is_Add or expr.is_Mul or isinstance(expr, f.Abs | f.Maximum | f.Minimum | Max):
+        return parts(expr)
     return (expr.base,) if expr.is_Pow else expr.args[1:] if isinstance(expr, f.Where) else ()
 
 
@@ -90,6 +93,19 @@ class Known:
         return not isinstance(expr, f.Comparison | f.Sign | f.StopGradient | Shift) and any(
             map(self.moves, parts(expr))
         )
+
+    @cached_property
+    def _by_example(self) -> set[Quantity]:
+        return downstream(self.program, (q for q in self.program.inputs if q.role in ("input", "target")))
+
+    def extent(self, expr: Expr) -> frozenset[object]:
+        """The axes of its array in code, where data has one for the examples too."""
+        return free(expr) | frozenset([EXAMPLES] * (not self._by_example.isdisjoint(mentions(expr))))
+
+    def is_outer(self, *factors: Expr) -> bool:
+        """Whether their product is larger than each of them. Under a sum it must then stay a product, of matrices."""
+        extents = [self.extent(factor) for factor in factors]
+        return frozenset().union(*extents) not in extents
 
     def value(self, expr: Expr) -> float | None:
         """The one value of `expr`, if it has no other."""
@@ -159,7 +175,7 @@ class Known:
 
 def _carriers(expr: Expr) -> tuple[Expr, ...]:
     """The parts from which an infinity passes to the whole."""
-    if isinstance(expr, LogSoftmax | LogComplement | LogSumExp | Max | f.LogAddExp | Saturating):
+    if isinstance(expr, LogSoftmax | LogComplement | LogSumExp | f.LogAddExp | Saturating):
         return parts(expr)
     return () if isinstance(expr, Sum) or expr.is_Pow else operands(expr)
 
@@ -170,16 +186,16 @@ class Lines:
     A formula is opened once, when its line is done, so a recurrence is never followed round its cycle.
     """
 
-    def __init__(self, known: Known, wanted: Callable[[Known, Expr], bool]) -> None:
-        self.known, self.signs, self._wanted = known, known.signs, wanted
+    def __init__(self, known: Known, wanted: Callable[[Known, Expr], bool], scales: Collection[Rule]) -> None:
+        self.known, self.signs, self._wanted, self._scales = known, known.signs, wanted, scales
         self.forms: dict[Quantity, Expr] = {}
-        self.memory: dict[object, Expr] = {}
+        self._scaled: dict[tuple[Expr, bool], Scaled] = {}
         self._fired: list[Step] = []
 
     def rewritten(self, quantity: Quantity, expr: Expr, rules: Collection[Rule]) -> tuple[Expr, list[Step]]:
         """The next line, with the first rule that applies at each part, innermost first; and the rules that fired."""
         self._fired = []
-        expr = rewrite(expr, lambda part: part if (found := self.first(rules, part)) is None else found)
+        expr = rewrite(expr, lambda part: part if (found := self._first(rules, part)) is None else found)
         if quantity not in self.known.keeping:
             form = self.opened(expr)
             if length(form) <= MAX_OPENED and nesting(form) <= MAX_NESTING and self._wanted(self.known, form):
@@ -191,12 +207,29 @@ class Lines:
         if self.forms.keys().isdisjoint(mentions(expr)):
             return expr
         if isinstance(expr, Entry):
-            return entry_of(self.forms[expr.quantity], expr)
+            form = self.forms[expr.quantity]
+            return (
+                moved(form, axes(expr.quantity.shape), expr.at) if self.signs.is_inside(expr) else entry_of(form, expr)
+            )
         if not (inner := operands(expr)):
             return expr
-        return with_parts(expr, lambda part: self.opened(part) if part in inner or isinstance(expr, Sum) else part)
+        return with_parts(
+            expr, lambda part: self.opened(part) if part in inner or isinstance(expr, Sum | Max) else part
+        )
 
-    def first(self, rules: Collection[Rule], expr: Expr, *more: object) -> Expr | None:
+    def scaled(self, expr: Expr, positive: bool = False) -> Scaled:
+        """`expr` as rest · exp(scale). The scale is 0 where there is nothing to gain."""
+        if (expr, positive) not in self._scaled:
+            found = self._first(self._scales, expr, positive) if self.known.is_delicate(expr) else None
+            self._scaled[expr, positive] = Scaled(expr, 0) if found is None or length(found) > MAX_SCALED else found
+        return self._scaled[expr, positive]
+
+    def logarithm(self, expr: Expr) -> Expr | None:
+        """log(expr), if its form shows that it is positive."""
+        rest, scale = self.scaled(expr).args
+        return scale + Ln(rest) if self.signs.positive(rest) else None
+
+    def _first(self, rules: Collection[Rule], expr: Expr, *more: object) -> Expr | None:
         """What the first rule that applies makes of `expr`."""
         earlier = len(self._fired)
         for each in rules:

@@ -10,7 +10,6 @@ from symderive.algebra.rules import rule
 from symderive.algebra.trees import holds
 from symderive.calculus.stable.functions import GammaGap, Scaled, Shift
 from symderive.calculus.stable.lines import LARGEST_EXPONENT, Lines, shows, surface
-from symderive.calculus.stable.scales import logarithm, scaled
 
 
 def argument(expr: Expr) -> Expr | None:
@@ -33,17 +32,12 @@ def _is_sound(u: Expr, lines: Lines) -> bool:
 def log_of_scaled(expr: Expr, lines: Lines) -> Expr | None:
     if (u := argument(expr)) is None or _is_sound(u := lines.opened(u), lines):
         return None
-    rest, scale = scaled(u, lines, positive=True).args
+    rest, scale = lines.scaled(u, positive=True).args
     if scale == 0 or rest.is_negative:
         return None
     if rest.is_Add and Scaled(1, -scale) in rest.args:  # the 1 of log(1 + u)
         return scale + f.Log1p(rest - Scaled(1, -scale) + f.Expm1(-scale))
     return scale + log(rest)
-
-
-@rule("log(1 + u) = log1p(u)")
-def log_near_one(expr: Expr, lines: Lines) -> Expr | None:
-    return f.Log1p(expr.args[0] - 1) if isinstance(expr, log) and expr.args[0].as_coeff_Add()[0] == 1 else None
 
 
 @rule("(r eᵃ)ᵖ = rᵖ exp(p a)")
@@ -55,7 +49,7 @@ def power_of_scaled(expr: Expr, lines: Lines) -> Expr | None:
         return None
     if is_tame(expr.exp, lines) and not lines.known.moves(expr.exp):
         return None
-    found = scaled(base**expr.exp, lines)
+    found = lines.scaled(base**expr.exp)
     if found.scale == 0 or (holds(found, Shift) and not _needs_shift(base, lines)):
         return None
     return found.rest * exp(found.scale)
@@ -69,12 +63,14 @@ def one_exponential(expr: Expr, lines: Lines) -> Expr | None:
     was_delicate = [factor for factor in expr.args if lines.known.is_delicate(lines.opened(factor))]
     if sum(part.scale != 0 for part in found) < 2:
         return opened if len(was_delicate) > 1 and len(found) < len(expr.args) else None  # they cancelled as they met
+    if lines.known.is_outer(*(part.scale for part in found)):
+        return None
     return Mul(*(part.rest for part in found)) * exp(Add(*(part.scale for part in found)))
 
 
 def _scaled_factor(factor: Expr, lines: Lines) -> Scaled:
     """A sum of terms of unknown sign is costly to scale, so that is done only if it needs to be."""
-    found = scaled(factor, lines)
+    found = lines.scaled(factor)
     return Scaled(factor, 0) if holds(found, Shift) and not _needs_shift(factor, lines) else found
 
 
@@ -86,7 +82,7 @@ def _needs_shift(u: Expr, lines: Lines) -> bool:
 def gamma_near_zero(expr: Expr, lines: Lines) -> Expr | None:
     if not isinstance(expr, f.LogGamma) or lines.known.has_floor(expr.args[0]):
         return None
-    rest, scale = scaled(lines.opened(expr.args[0]), lines).args
+    rest, scale = lines.scaled(lines.opened(expr.args[0])).args
     if scale == 0 or holds(scale, Shift):
         return None
     return f.LogGamma(1 + expr.args[0]) - scale - log(rest if lines.signs.nonnegative(rest) else f.Abs(rest))
@@ -98,7 +94,7 @@ def gamma_gap_at_the_ends(expr: Expr, lines: Lines) -> Expr | None:
         return None
     (n, u, h), beyond = expr.args, 0
     opened = lines.opened(u)
-    if lines.known.grows(opened) and not lines.known.moves(h) and (known := logarithm(opened, lines)) is not None:
+    if lines.known.grows(opened) and not lines.known.moves(h) and (known := lines.logarithm(opened)) is not None:
         held = f.Where(f.Less(known, LARGEST_EXPONENT), known, LARGEST_EXPONENT)
         u, beyond = exp(held), h * (known - held)
     if (known := _log_of_small(opened, lines)) is None or not lines.signs.nonnegative(h):
@@ -108,7 +104,7 @@ def gamma_gap_at_the_ends(expr: Expr, lines: Lines) -> Expr | None:
 
 def _log_of_small(u: Expr, lines: Lines) -> Expr | None:
     u = lines.opened(u)
-    return logarithm(u, lines) if lines.known.is_delicate(u) and not lines.known.has_floor(u) else None
+    return lines.logarithm(u) if lines.known.is_delicate(u) and not lines.known.has_floor(u) else None
 
 
-LOGARITHMS = (log_of_scaled, log_near_one, power_of_scaled, one_exponential, gamma_near_zero, gamma_gap_at_the_ends)
+LOGARITHMS = (log_of_scaled, power_of_scaled, one_exponential, gamma_near_zero, gamma_gap_at_the_ends)
