@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from symderive.checking.backward.check import check_backward as check_backward
     from symderive.checking.blackbox import assert_gradient as assert_gradient
     from symderive.checking.blackbox import check_gradient as check_gradient
+    from symderive.checking.notes.proofreading import verify_notes as verify_notes
     from symderive.checking.verification import verify as verify
     from symderive.codegen.export import export as export
     from symderive.codegen.kernel import compile as compile
@@ -33,6 +34,7 @@ _HOMES = {
     "parse": "syntax.loading",
     "train": "training.fitting",
     "verify": "checking.verification",
+    "verify_notes": "checking.notes.proofreading",
 }
 __all__ = list(_HOMES)
 

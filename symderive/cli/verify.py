@@ -14,6 +14,7 @@ import click
 
 from symderive.cli.options import check_destinations, console, load_model, model_options, note, print_json
 from symderive.cli.table_options import COLUMN_OPTIONS, TABLE_OPTIONS, bound_table, column_options, table_options
+from symderive.cli.verify_notes import are_notes, check_notes
 
 if TYPE_CHECKING:
     from symderive.checking.differences.steps import StepErrors
@@ -24,10 +25,12 @@ _FOR_MODELS = ("claims", "data", "settings", "loss")
 _FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS)
 
 
-@click.command(short_help="Check a model, a formula or your own code.")
-@click.argument("subject", metavar="[MODEL|FILE.py]", required=False)
+@click.command(short_help="Check a model, a formula, your notes or your own code.")
+@click.argument("subjects", metavar="[MODEL|FILE.py|NOTES…]", nargs=-1)
 @click.option("--claim", "claims", metavar='"d_NAME = …"', multiple=True, help="Check a formula of yours. Repeatable.")
-@click.option("--hint", is_flag=True, help="Say where a wrong claim goes wrong, but not what is right.")
+@click.option("--hint", is_flag=True, help="Say where a wrong claim or step goes wrong, but not what is right.")
+@click.option("--model", metavar="MODEL", help="Take the names in NOTES from this model.")
+@click.option("-o", "--output", metavar="REPORT.html", help="Write NOTES with each step marked.")
 @model_options
 @click.option("--data", metavar="FILE", help="Check the gradient on this table's rows.")
 @column_options
@@ -37,11 +40,13 @@ _FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.pass_context
 def verify(
-    ctx: click.Context, /, subject: str | None, plot: str | None, seed: int, as_json: bool, **given: Any
+    ctx: click.Context, /, subjects: tuple[str, ...], plot: str | None, seed: int, as_json: bool, **given: Any
 ) -> None:
-    """Check a model's generated gradient, a formula that you derived, or your own NumPy code.
+    """Check a model's generated gradient, a formula or a derivation of yours, or your own NumPy code.
 
     MODEL is a built-in's name or a path. With none, every built-in is checked.
+
+    NOTES are .tex, .md or .ipynb files, or folders of them. Every = in them is judged, and nothing is run.
 
     FILE.py defines params(), loss(**params) and grad(**params). This command runs the file as Python, so
     name only a file that you trust.
@@ -50,11 +55,20 @@ def verify(
       symderive verify softmax
       symderive verify softmax --claim "d_W = outer(yhat - y, x)"
       symderive verify logistic --data trial.csv --target cured
+      symderive verify homework.tex -o marked.html
       symderive verify my_loss.py --plot steps.png
 
     The exit status is 0 if the gradient is right, 1 if it is wrong, 3 if the check cannot decide, and 2 for
     a model, claim, table or file that cannot be used.
     """
+    if are_notes(subjects):
+        _refuse(ctx, (*_FOR_MODELS, *_FOR_TABLES, "plot"), "does not go with NOTES")
+        ctx.exit(check_notes(subjects, given["model"], given["output"], seed, hint=given["hint"], as_json=as_json))
+    _refuse(ctx, ("model", "output"), "needs NOTES: a .tex, .md or .ipynb file, or a folder of them")
+    if len(subjects) > 1:
+        raise click.UsageError(f"Only NOTES can be checked several at a time, and {subjects[-1]} is one too many.")
+    subject = subjects[0] if subjects else None
+
     from symderive.checking.plot import plot_format
     from symderive.checking.report import EXIT_STATUS
     from symderive.cli.verify_view import show_report
@@ -65,7 +79,7 @@ def verify(
     if given["claims"]:
         _refuse(ctx, ("data", "plot"), "does not go with --claim, which is checked for all data and takes no steps")
     else:
-        _refuse(ctx, ["hint"], "needs --claim")
+        _refuse(ctx, ["hint"], "needs --claim or NOTES")
     if given["data"] is None:
         _refuse(ctx, _FOR_TABLES, "needs --data")
     if subject is None:

@@ -39,11 +39,21 @@ _MOST_DECLARED = 5000  # entries of an example, at which a claim is still tried 
 def check_claims(model: Model, texts: Sequence[str], seed: int, hint: bool = False) -> ModelReport:
     """Judge each claim on its own. A `d_NAME` in a claim stands for the true gradient, and not for another claim."""
     examiner = Examiner(model, seed)
-    claims = [read_claim(text, model) for text in texts]
+    claims = [_read(text, model) for text in texts]
     reports = [examiner.report(claim, hint) for claim in claims]
     worst_last = sorted(reports, key=lambda report: BEST_FIRST.index(report.verdict))
     params = {report.name: _as_param(report) for report in worst_last}
     return ModelReport(params, title=model.title, claims=tuple(reports))
+
+
+def _read(text: str, model: Model) -> Claim:
+    """In the model's language, or else in LaTeX or Unicode."""
+    try:
+        return read_claim(text, model)
+    except ModelError as refusal:
+        from symderive.checking.notes.claims import translated_claim
+
+        return translated_claim(text, model, refusal)
 
 
 class Examiner:

@@ -1,0 +1,154 @@
+"""One reading of one step, as two expressions and the program that they rest on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from sympy import Expr, Mul
+
+from symderive.algebra.functions import Where
+from symderive.algebra.graph import upstream
+from symderive.algebra.leaves import free
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import DOMAINS, Domain, Quantity
+from symderive.algebra.subscripts import Index
+from symderive.algebra.sums import total
+from symderive.algebra.trees import mentions
+from symderive.checking.notes.arrays import Array
+from symderive.checking.notes.conditions import conditions_of
+from symderive.checking.notes.declarations import BETWEEN
+from symderive.checking.notes.lowering import Lowering
+from symderive.checking.notes.names import EXAMPLE
+from symderive.checking.notes.outline import Outline
+from symderive.checking.notes.readings import Fork, Kind, Reading
+from symderive.checking.notes.scope import Frame, Scope
+from symderive.checking.notes.statements import Statement
+from symderive.syntax.latex.tree import Node, Number, Relation, Symbol, Terms
+
+
+@dataclass(frozen=True, eq=False)
+class Equation:
+    left: Expr
+    right: Expr
+    guard: Expr  # 1 where the step claims anything
+    program: Program
+    letters: dict[Index, str]  # the author's, for the free indices
+    lowering: Lowering
+    sides: tuple[Array, Array]
+
+    @property
+    def scope(self) -> Scope:
+        return self.lowering.scope
+
+    @cached_property
+    def guarded(self) -> tuple[Expr, Expr]:
+        return Where(self.guard, self.left, 0), Where(self.guard, self.right, 0)
+
+    def inputs(self, expr: Expr) -> set[Quantity]:
+        used = upstream(self.program, *mentions(expr))
+        return {
+            q
+            for q in used
+            if q not in self.program and not ((own := self.scope.variables[q.name]).is_stand_in or own.given)
+        }
+
+    @property
+    def doubt(self) -> str:
+        """Why a failure could be the fault of the reader, which lacks something that only the words say."""
+        left, right, outline = self.inputs(self.left), self.inputs(self.right), self.lowering.outline
+        known = (
+            {name for found in outline.definitions.values() for d in found for name in d.uses}
+            | outline.variables.keys()
+            | self.lowering.apart.keys()
+        )
+        strangers = sorted(
+            q.name
+            for q in (right - left) | (left - right)
+            if q.name not in known or (q in right and not self._is_used(q.name))
+        )
+        unknown = [f"{name} has no definition that could be read. Define it with a formula" for name in strangers[:1]]
+        return next(iter([*self.lowering.unrelated, *unknown]), "")
+
+    def _is_used(self, name: str) -> bool:
+        """Whether the definitions behind this step's whole chain have the name."""
+        first, outline = self.lowering.statement.sides[0].node, self.lowering.outline
+        keys = outline.names.families([first])
+        name = self.lowering.apart.get(name, name)
+        return name in keys or any(name in outline.inputs(key, self.lowering.statement.place) for key in keys)
+
+
+def lowering_for(outline: Outline, statement: Statement, nodes: Sequence[Node], reading: Reading) -> Lowering:
+    keys = {outline.key(symbol) for node in nodes for symbol in outline.names.symbols(node)}
+    sections = [
+        statement.section,
+        *(d.statement.section for key in keys for d in outline.closure(key, statement.place)),
+    ]
+    scope = Scope(reading, first=outline.first)
+    if outline.model and outline.borrowed:
+        scope.adopt(outline.model)
+    return Lowering(outline, statement, scope, range(min(sections), max(sections) + 1))
+
+
+def _bounds(condition: Relation) -> tuple[Symbol, Domain] | None:
+    """λ > 0 and 0 < p < 1 as domains to draw from, for a name that has no definition."""
+    match condition.signs, condition.sides:
+        case (">" | r"\ge",), (Symbol(below=()) as name, Number("0")):
+            return name, DOMAINS["Positive"]
+        case ("<" | r"\le", "<" | r"\le"), (Number("0"), Symbol(below=()) as name, Number("1")):
+            return name, BETWEEN
+    return None
+
+
+def equation_of(outline: Outline, statement: Statement, at: int, left: Node, right: Node, reading: Reading) -> Equation:
+    lowering = lowering_for(outline, statement, (left, right), reading)
+    scope, names = lowering.scope, outline.names
+    outer = names.free_letters(left) & names.free_letters(right) | names.free_letters(statement.sides[0].node or left)
+    is_stacked = outline.is_stacked([left, right])
+    frame = Frame(stacked=lambda: reading.pick(Fork(Kind.LOCAL, "all examples"), [is_stacked, not is_stacked]))
+    conditions, lengths = list[Relation](), dict[str, Node]()
+    for condition in conditions_of(outline, statement, at, (left, right), reading):
+        name, value = condition.sides[0], condition.sides[-1]
+        is_setting = (
+            condition.signs == ("=",)
+            and isinstance(name, Symbol)
+            and not names.name(name).places
+            and name.letter not in names.indices | names.labels
+        )
+        if is_setting and isinstance(name, Symbol) and all(isinstance(part, Number | Terms) for part in value.walk()):
+            target = lengths if outline.key(name) in outline.declared.sizes else lowering.settings
+            target[outline.key(name)] = value
+        elif (bounded := _bounds(condition)) and outline.key(bounded[0]) not in outline.definitions:
+            lowering.bounds[outline.key(bounded[0])] = bounded[1]
+        else:
+            conditions.append(condition)
+    first = lowering.lower(lowering.arranged(left, outer), frame)
+    sides = scope.matched(first, lowering.lower(lowering.arranged(right, outer), frame, first.rank or None))
+    own = dict(frame.free)
+    tests = [lowering.truth(lowering.arranged(condition, outer), frame) for condition in conditions]
+    tests = [test for test in (*tests, *scope.covered) if not test.rank]
+    for size, length in lengths.items():
+        if isinstance(length, Number) and length.text.isdecimal() and 1 < int(length.text) < 7:
+            scope.unify(scope.size(size), scope.axis(int(length.text)))
+    scope.settle()
+    indices = [scope.index(axis) for axis in sides[0].shape]
+
+    def built() -> tuple[list[Expr], Program]:
+        scope.guards.clear()
+        exprs = [side.at(*indices) for side in sides]
+        guards = [guard for guard in scope.guards if free(guard) <= {letter.index for letter in own.values()}]
+        return [*exprs, Mul(*{*guards, *(test.at() for test in tests)})], scope.program()
+
+    exprs, program = built()
+    if scope.restrict([*exprs, *program.values()]):
+        exprs, program = built()
+    if outline.declared.says(r"einstein|summation convention|repeated ind") and reading.pick(
+        Fork(Kind.LOCAL, "Einstein"), {False: "", True: "Repeated indices are summed."}
+    ):
+        kept = {letter.index for name, letter in own.items() if name in outer or name == EXAMPLE} | set(indices)
+        exprs[:2] = [
+            sum((total(term, *(free(term) - kept)) for term in expr.as_ordered_terms()), 0 * expr) for expr in exprs[:2]
+        ]
+    letters = {letter.index: name for name, letter in frame.free.items()}
+    return Equation(exprs[0], exprs[1], exprs[2], program, letters, lowering, sides)

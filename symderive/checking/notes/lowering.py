@@ -1,0 +1,334 @@
+"""From a side as it is written to the array that it stands for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from sympy import Add, Expr, Mul, Rational, S, exp, log
+
+from symderive.algebra.brackets import Delta
+from symderive.algebra.functions import Abs, LogGamma, Where
+from symderive.algebra.leaves import Infinity, rename
+from symderive.algebra.operators import Max
+from symderive.algebra.subscripts import Subscript
+from symderive.algebra.sums import total
+from symderive.checking.notes.arrays import ZERO, Array, Misfit, constant, transposed
+from symderive.checking.notes.declarations import is_capital
+from symderive.checking.notes.derivatives import Derivatives
+from symderive.checking.notes.functions import WHOLE, norm
+from symderive.checking.notes.names import EXAMPLE, is_norm
+from symderive.checking.notes.reach import Call
+from symderive.checking.notes.readings import Fork, Kind
+from symderive.checking.notes.scope import Frame, Letter
+from symderive.syntax.latex.tokens import Unreadable
+from symderive.syntax.latex.tree import (
+    Big,
+    Cases,
+    Derivative,
+    Factors,
+    Fraction,
+    Group,
+    Node,
+    Number,
+    Picked,
+    Postfix,
+    Power,
+    Relation,
+    Symbol,
+    Table,
+    Terms,
+    letter_of,
+    ungrouped,
+)
+
+LARGEST_POWER = 64  # of a number: SymPy works out 9^{9^9} in full
+
+
+@dataclass
+class Lowering(Derivatives):
+    def lower(self, node: Node, frame: Frame, want: int | None = None) -> Array:
+        scope = self.scope
+        match node:
+            case Number(text):
+                if len(text) > LARGEST_POWER:
+                    raise Unreadable("a number has too many digits")
+                return constant(Rational(text)) if Rational(text) else ZERO
+            case Symbol(primes=primes):
+                plain = replace(node, primes=0)
+                if (
+                    primes
+                    and self.outline.key(node) not in self.outline.definitions
+                    and self.outline.key(plain) in self.outline.definitions
+                ):
+                    return self.primed(plain, primes, frame)
+                return (
+                    self.loss(node, frame)
+                    if self._is_loss(node) and self.outline.is_differentiated(node)
+                    else self.symbol(node, frame, want)
+                )
+            case Call():
+                return self.call(node, frame, want)
+            case Derivative():
+                return self.derivative(node, frame)
+            case Terms(signs, terms):
+                parts = self._alike(terms, frame, want)
+                result = scope.entrywise(lambda *values: Add(*map(Mul, signs, values)), *parts, subject=node)
+                return (
+                    replace(result, outputs=parts[0].outputs) if len({part.outputs for part in parts}) == 1 else result
+                )
+            case Factors():
+                return self._product(node, frame, want)
+            case Fraction(above, below):
+                return self._quotient(self.lower(above, frame, want), self.lower(below, frame), node)
+            case Power():
+                return self._power(node, frame, want)
+            case Postfix("T", base):
+                return transposed(self.lower(base, frame, want or 1))
+            case Postfix("!", base):
+                return scope.entrywise(lambda u: exp(LogGamma(u + 1)), self.lower(base, frame, want))
+            case Postfix(_, base):
+                return self.primed(ungrouped(base), 1, frame)
+            case Picked(base, places) if is_norm(base):
+                return self._norm(base, places, frame)
+            case Picked(base, places):
+                return self.picked(self.lower(base, frame, len(places)), places, frame)
+            case Group("|" | r"\|"):
+                return self._norm(node, (), frame)
+            case Group(r"\langle", (left, right)):
+                both = scope.entrywise(
+                    Mul, *(replace(part, lie="either") for part in self._alike([left, right], frame, 1))
+                )
+                return Array((), lambda: scope.summed(both.shape, both.at))
+            case Group(_, (inner,)):
+                return self.lower(inner, frame, want)
+            case Group(_, items):
+                return self._table((items,), frame)
+            case Relation():
+                return self.truth(node, frame)
+            case Big():
+                return self._big(node, frame, want)
+            case Cases():
+                return self._cases(node, frame, want)
+            case Table(rows):
+                return self._table(rows, frame)
+        raise Unreadable("an ellipsis stands where its pattern cannot be seen")
+
+    def _is_open(self, node: Node) -> bool:
+        """Whether this is a name, under no more than functions, whose shape nothing has shown yet."""
+        node = ungrouped(node)
+        if isinstance(node, Symbol):
+            key = self.outline.key(node)
+            return (
+                key not in self.scope.variables
+                and key not in self.outline.definitions
+                and not self.outline.declared.rank(key, self.sections)
+            )
+        return isinstance(node, Number) or (isinstance(node, Terms) and all(map(self._is_open, node.terms)))
+
+    def _alike(self, nodes: list[Node] | tuple[Node, ...], frame: Frame, want: int | None) -> list[Array]:
+        """Things that should have one shape, those whose shape is known first."""
+        done = {}
+        for place in sorted(range(len(nodes)), key=lambda place: self._is_open(nodes[place])):
+            done[place] = self.lower(nodes[place], frame, want)
+            want = max(part.rank for part in done.values()) or (want if isinstance(nodes[place], Number) else None)
+        return [done[place] for place in range(len(nodes))]
+
+    def _product(self, node: Factors, frame: Frame, want: int | None) -> Array:
+        """Factors side by side bind first, and then those with a sign between them, from the left."""
+        scope, runs = self.scope, list[tuple[str, Array]]()
+        is_tight = (
+            r"\odot" not in node.signs
+            or "" not in node.signs[1:]
+            or scope.reading.pick(Fork(Kind.LOCAL, "precedence", node), [True, False])
+        )
+        for place, (sign, factor) in enumerate(zip(node.signs, node.factors, strict=True)):
+            last = runs[-1][1] if runs else None
+            wanted = want if place == len(node.factors) - 1 and not (last and last.rank) else None
+            if last and last.rank and isinstance(factor, Symbol | Group | Call | Terms):
+                is_matrix = (
+                    isinstance(factor, Symbol)
+                    and is_capital(factor.letter)
+                    and self.outline.declared.is_matrix(self.outline.key(factor))
+                )
+                wanted = (
+                    last.rank
+                    if sign == r"\odot"
+                    else None
+                    if last.lie == "column" and last.rank == 1 and sign != r"\cdot"
+                    else 1 + is_matrix
+                )
+            elif node.signs[place + 1 : place + 2] == (r"\odot",) and not last:
+                wanted = want or 1
+            part = self.lower(factor, frame, wanted)
+            if (
+                last
+                and not sign
+                and (is_tight or len(runs) == 1)
+                and not (runs[-1][0] == "/" and self._ends_divisor(node, place))
+            ):
+                runs[-1] = runs[-1][0], scope.product(last, part, "", (node, place))
+            elif last and not is_tight and not sign:
+                runs = [("", self._joined(runs, node)), ("", part)]
+            else:
+                runs.append((sign, part))
+        return self._joined(runs, node)
+
+    def _ends_divisor(self, node: Factors, place: int) -> bool:
+        """In 1/2 x the x multiplies, and in a/2b it may not."""
+        after, divisors = node.factors[place], self.outline.declared.sizes | {r"\sigma", r"\pi"}
+        is_plain = isinstance(after, Symbol) and self.outline.key(after) in divisors
+        return self.scope.reading.pick(
+            Fork(Kind.HABIT if self.scope.defining else Kind.LOCAL, "slash", (node, place)),
+            [False, True] if is_plain else [True, False],
+        )
+
+    def _joined(self, runs: list[tuple[str, Array]], node: Node) -> Array:
+        result = runs[0][1]
+        for place, (sign, part) in enumerate(runs[1:]):
+            is_quotient = sign in ("/", r"\div", r"\oslash")
+            result = (
+                self._quotient(result, part, node)
+                if is_quotient
+                else self.scope.product(result, part, sign, (node, -place))
+            )
+        return result
+
+    def _quotient(self, above: Array, below: Array, node: Node) -> Array:
+        result = self.scope.entrywise(lambda a, b: a / b, above, below, subject=node)
+        return replace(result, outputs=above.outputs, lie=above.lie) if not below.rank else result
+
+    def _power(self, node: Power, frame: Frame, want: int | None) -> Array:
+        scope, is_inverse = self.scope, ungrouped(node.exponent) == Terms((-1,), (Number("1"),))
+        if (
+            isinstance(node.base, Symbol)
+            and self.outline.key(node.base) == "e"
+            and not node.base.below
+            and (ungrouped(node.exponent) != Number("2") or "e" not in self.outline.definitions)
+        ):
+            return scope.entrywise(exp, self.lower(node.exponent, frame, want))
+        is_capitalised = (
+            isinstance(node.base, Symbol)
+            and is_capital(node.base.letter)
+            and self.outline.key(node.base) not in self.outline.declared.sizes
+        )
+        base, exponent = (
+            self.lower(node.base, frame, 2 if is_inverse and is_capitalised else want),
+            self.lower(node.exponent, frame),
+        )
+        if base.rank == 2 and is_inverse:
+            return WHOLE["inv"](scope, base)
+        kind = Kind.HABIT if scope.defining else Kind.LOCAL
+        if base.rank and node.exponent == Number("2") and not node.is_entrywise:
+            is_square = base.rank == 2 and base.shape[0].root is base.shape[1].root
+            is_product = scope.reading.pick(
+                Fork(kind, "square", node),
+                [True, False] if is_square else [False, True] if base.rank == 1 and scope.defining else [False],
+            )
+            if is_product:
+                return scope.contracted(base, base, 1)
+        return scope.entrywise(_raised, base, exponent)
+
+    def _norm(self, node: Node, places: tuple[Node, ...], frame: Frame) -> Array:
+        assert isinstance(node, Group)
+        scope = self.scope
+        if (
+            node.bracket == "|"
+            and isinstance(inner := node.items[0], Symbol)
+            and self.outline.key(inner) in self.outline.declared.sizes
+            and not inner.bold
+        ):
+            return self.lower(inner, frame)
+        array = self.lower(node.items[0], frame, 1 if node.bracket == r"\|" else None)
+        if node.bracket == "|" and not places:
+            ways = {0: ["abs"], 1: ["abs", "norm"], 2: ["det", "abs"]}.get(array.rank, ["abs"])
+            way = scope.reading.pick(Fork(Kind.HABIT, "bars", array.rank), ways)
+            if way != "norm":
+                return WHOLE["det"](scope, array) if way == "det" else scope.entrywise(Abs, array)
+        if not places or letter_of(places[0]) == "F":
+            return norm(scope, array, S(2))
+        if not isinstance(places[0], Number) and letter_of(places[0]) != r"\infty":
+            raise Unreadable("the order of a norm is not a number")
+        return norm(scope, array, Rational(places[0].text) if isinstance(places[0], Number) else None)
+
+    def _big(self, node: Big, frame: Frame, want: int | None) -> Array:
+        assert node.body is not None
+        scope, names = self.scope, self.outline.names
+        written = names.free_letters(node.body)
+        own = list(node.letters) or sorted(
+            written - frame.bound.keys() - self.outline.shared_letters(self.statement, scope.defining > 0)
+        )
+        letters = {name: Letter(scope.axis(), scope.label()) for name in own}
+        if (
+            len(letters) < 2
+            and not written & letters.keys()
+            and self.outline.has_examples(node.body, self.statement.place)
+        ):
+            letters[EXAMPLE] = next(iter(letters.values()), None) or Letter(scope.axis(), scope.label())
+        inner = frame.binding(letters)
+        ranges = [self.range(node, letter, frame) for letter in dict.fromkeys(letters.values())]
+        body = self.lower(node.body, inner, want if node.word == "sum" and letters else None)
+        if not letters:
+            return WHOLE["sum" if node.word == "sum" else "max"](scope, body)
+        conditions = [self.truth(condition, inner) for condition in node.conditions]
+        if any(condition.rank for condition in conditions):
+            raise Misfit("the condition of a sum is an array")
+        if node.word == "stack":
+            (letter,) = set(letters.values())
+            return Array((letter.axis, *body.shape), lambda i, *at: rename(body.at(*at), {letter.index: i}))
+        if node.word == "prod" and body.rank > 1:
+            raise Unreadable("a product of matrices over an index is not known")
+
+        def at(*places: Subscript) -> Expr:
+            inside = Mul(*(bracket() for bracket in ranges), *(condition.at() for condition in conditions))
+            indices, term = [letter.index for letter in dict.fromkeys(letters.values())], body.at(*places)
+            if node.word in ("max", "min"):
+                sign = 1 if node.word == "max" else -1
+                return sign * Max.over(Where(inside, sign * term, -Infinity()), tuple(indices))
+            return (
+                total(Where(inside, term, 0), *indices)
+                if node.word == "sum"
+                else exp(total(Where(inside, log(term), 0), *indices))
+            )
+
+        return Array(body.shape, at, body.lie, body.outputs)
+
+    def _cases(self, node: Cases, frame: Frame, want: int | None) -> Array:
+        values = self._alike(node.values, frame, want)
+        tests = [
+            self.scope.entrywise(Mul, *(self.truth(part, frame) for part in parts))
+            for parts in node.conditions
+            if parts
+        ]
+        if len(tests) == len(values):  # where no case holds, the author says nothing
+            either = self.scope.entrywise(lambda *held: 1 - Mul(*(1 - test for test in held)), *tests)
+            self.scope.covered += [either] * (not either.rank and not self.scope.defining and not frame.bound)
+
+        def chosen(*parts: Expr) -> Expr:
+            pairs = list(zip(parts[len(values) :], parts[: len(values) - 1], strict=False))
+            return reduce(lambda rest, pair: Where(*pair, rest), reversed(pairs), parts[len(values) - 1])
+
+        return self.scope.entrywise(chosen, *values, *tests)
+
+    def _table(self, rows: tuple[tuple[Node, ...], ...], frame: Frame) -> Array:
+        cells = [[self.lower(cell, frame) for cell in row] for row in rows]
+        if len(cells) == 1 == len(cells[0]):
+            return transposed(cells[0][0])
+        if any(cell.rank for row in cells for cell in row) or len(set(map(len, cells))) > 1:
+            raise Unreadable("a matrix is written in blocks")
+        down, across = self.scope.axis(len(cells)), self.scope.axis(len(cells[0]))
+
+        def at(i: Subscript, j: Subscript) -> Expr:
+            return Add(
+                *(Delta(i, a) * Delta(j, b) * cell.at() for a, row in enumerate(cells) for b, cell in enumerate(row))
+            )
+
+        if len(cells) == 1:
+            return Array((across,), lambda j: at(0, j), "row")
+        return Array((down,), lambda i: at(i, 0)) if len(cells[0]) == 1 else Array((down, across), at)
+
+
+def _raised(base: Expr, exponent: Expr) -> Expr:
+    if exponent.is_number and abs(exponent) > LARGEST_POWER:
+        raise Unreadable("a power is too large")
+    return base**exponent

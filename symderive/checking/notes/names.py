@@ -1,0 +1,418 @@
+"""What a document's symbols name: which scripts are indices, which belong to the name, and what is a function."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
+
+from symderive.checking.notes.functions import is_builtin
+from symderive.syntax.latex.tree import (
+    Big,
+    Derivative,
+    Dots,
+    Factors,
+    Fraction,
+    Group,
+    Node,
+    Number,
+    Picked,
+    Postfix,
+    Power,
+    Relation,
+    Symbol,
+    Terms,
+    letter_of,
+    ungrouped,
+)
+
+EXAMPLE = "#"  # the index of the example that a formula speaks of without saying so
+LOSSES = ("L", r"\mathcal{L}", "J", r"\mathcal{J}", r"\ell", "E", "C", "l", "loss", "Loss")
+_USUAL_INDICES = {"i", "j", "k", "t"}
+_USUAL_FUNCTIONS = {"f", "g", "h", r"\phi", r"\psi", r"\sigma", r"\Phi", r"\Gamma"}
+_COUNTS = {"N", "n", "m", "M", "d", "D", "B", "H"}
+
+
+class Name(NamedTuple):
+    """A use of an array: `x_j^{(i)}` is the family `x`, at the example i and the place j."""
+
+    family: str  # in TeX
+    places: tuple[Node, ...] = ()
+    example: Node | None = None
+
+
+class Head(NamedTuple):
+    """A left side that could be defined: a symbol, perhaps with parameters and with subscripts after those."""
+
+    symbol: Symbol
+    parameters: tuple[Node, ...] | None = None
+    picks: tuple[Node, ...] = ()
+
+
+def head_of(node: Node | None) -> Head | None:
+    match node:
+        case Symbol():
+            return Head(node)
+        case Factors(("", ""), (Symbol() as symbol, Group("(" | "[", items))) if all(map(is_parameter, items)):
+            return Head(symbol, items)
+        case Factors(("", ""), (Symbol() as symbol, Picked(Group("(", items), picks))) if all(map(is_parameter, items)):
+            return Head(symbol, items, picks)
+        case Picked(base, picks) if (inner := head_of(ungrouped(base))) and not inner.picks:
+            return inner._replace(picks=picks)
+    return None
+
+
+def is_parameter(node: Node) -> bool:
+    squared = isinstance(node, Power) and node.exponent == Number("2")
+    return isinstance(node.base if isinstance(node, Power) and squared else node, Symbol | Relation | Dots)
+
+
+def tex_of(node: Node) -> str:
+    """A script as part of a name."""
+    match node:
+        case Number(text):
+            return text
+        case Symbol(letter):
+            below = "".join(tex_of(item) for part in node.below for item in part)
+            return _upright(letter) + "'" * node.primes + f"_{{{below}}}" * bool(below)
+        case Terms(signs, terms):
+            return "".join("+-"[sign < 0] + tex_of(term) for sign, term in zip(signs, terms, strict=True)).lstrip("+")
+    return "".join(map(tex_of, node.children()))
+
+
+def identifier(family: str) -> str:
+    """A name as a model file spells it: `yhat`, `W1`, `sigma_B2`."""
+    name = re.sub(r"\\(hat|bar|tilde|dot)\{(\\?\w+)\}", r"\2\1", re.sub(r"\\math\w+", "", family.removesuffix("_{·}")))
+    name = re.sub(r"_(?=\d)", "", re.sub(r"\W", "", name)) + "_i" * family.endswith("_{·}")
+    return name + "_" * keyword.iskeyword(name)
+
+
+def _upright(letter: str) -> str:
+    return (
+        rf"\mathrm{{{letter}}}"
+        if len(letter) > 1 and letter.isalnum()
+        else letter + " " * (letter[0] == "\\" and letter[-1].isalpha())
+    )
+
+
+def letters_in(item: Node) -> list[str]:
+    """The letters of a subscript such as `i` or `2i + m − 1`."""
+    if isinstance(item, Terms | Factors | Group):
+        return [letter for part in item.children() for letter in letters_in(part)]
+    return [letter] if (letter := letter_of(item)) else []
+
+
+def _core(symbol: Symbol) -> str:
+    """The letter, with the scripts that set one layer's arrays apart from another's."""
+    return symbol.letter + "".join(tex_of(tag) for tag in symbol.above if tag.bracket == "[")
+
+
+class Names:
+    """Decided once, from every side of every statement. `equations` are the first two sides of each that has an `=`."""
+
+    def __init__(self, sides: Sequence[Node], equations: Sequence[tuple[Node, Node | None]]) -> None:
+        nodes = [node for side in sides for node in side.walk()]
+        lefts = [left for left, _ in equations]
+        self.name = cache(self._name)
+        self.summed = {letter for node in nodes if isinstance(node, Big) for letter in node.letters}
+        self.size_letters = {
+            letter for node in nodes if isinstance(node, Big) and node.high for letter in letters_in(node.high)
+        } - self.summed
+        powers = {
+            (n.base.letter, letter_of(n.exponent)) for n in nodes if isinstance(n, Power) and isinstance(n.base, Symbol)
+        }
+        self.raised = {
+            i for i in self.summed | {"i"} if len({base for base, power in powers if power == i and base != "e"}) > 1
+        }
+        self.squares = {
+            left.base.letter
+            for left in lefts
+            if isinstance(left, Power) and left.exponent == Number("2") and isinstance(left.base, Symbol)
+        }
+        self.squares = (self.squares & {r"\sigma", "s", "r", r"\tau"}) - {
+            left.letter for left in lefts if isinstance(left, Symbol)
+        }
+        self.functions: set[str] = set()
+        self.transposing = any(_has_transposing_prime(node) for node in nodes)
+        self.counts = _COUNTS - self.size_letters - self.summed
+        definitions = [(head, body) for left, body in equations if (head := head_of(self.normal(left)))]
+        symbols = [node for side in sides for node in self.normal(side).walk() if isinstance(node, Symbol)]
+        self._find_indices(symbols, nodes, definitions)
+        self.functions = {head.symbol.letter for head, _ in definitions if head.parameters is not None}
+        called = {
+            id(a)
+            for node in nodes
+            if isinstance(node, Factors)
+            for a, b in zip(node.factors, node.factors[1:], strict=False)
+            if is_bracket(b)
+        }
+        self.uncalled = {s.letter for s in nodes if isinstance(s, Symbol) and id(s) not in called}
+        self.name.cache_clear()
+
+    def _find_indices(
+        self, symbols: list[Symbol], nodes: list[Node], definitions: Sequence[tuple[Head, Node | None]]
+    ) -> None:
+        items = [(symbol, item) for symbol in symbols for part in symbol.below for item in part]
+        self.indices = (
+            self.summed
+            | _USUAL_INDICES
+            | {letter for _, item in items if isinstance(item, Terms) for letter in letters_in(item)}
+        )
+        self.indices |= {
+            letter
+            for node in nodes
+            if isinstance(node, Picked) and not is_norm(node.base)
+            for p in node.places
+            for letter in letters_in(p)
+        }
+        self.indices -= self.size_letters - {"t"}
+        self.from_zero = any(isinstance(node, Big) and node.low == Number("0") for node in nodes)
+        bound = set(map(_core, _summed_symbols(nodes)))
+        bound |= {
+            _core(head.symbol)
+            for head, _ in definitions
+            if any(set(letters_in(i)) & self.indices for i in sum(head.symbol.below, ()))
+        }
+        # W_i beside W_f and W_o, where no formula runs through them, are three arrays.
+        spellings = defaultdict(set)
+        for _, body in definitions:
+            for symbol in (node for node in (body.walk() if body else ()) if isinstance(node, Symbol) and node.below):
+                spellings[_core(symbol)].add(symbol.below)
+        labelled = {
+            core
+            for core, found in spellings.items()
+            if core not in bound
+            and any(not set(letters_in(Group("", sum(b, ())))) & self.indices and letter_of(b[0][0]) for b in found)
+        }
+        labelled |= {"d"} - bound
+        self.widths: dict[str, int] = {}  # how many indices an indexed letter takes, at most
+        for _ in range(2):  # a letter that indexes one array is an index of others too
+            for symbol in symbols:
+                runs = [part for part in symbol.below if self._is_indexing(part, _core(symbol) in self.widths)]
+                if runs and _core(symbol) not in labelled:
+                    self.widths[_core(symbol)] = max(self.widths.get(_core(symbol), 0), sum(map(len, runs)))
+                    self.indices |= (
+                        {i for run in runs for item in run for i in letters_in(item)} - self.size_letters - {"y"}
+                    )
+        numbered = {
+            _core(head.symbol)
+            for head, _ in definitions
+            if head.symbol.below and isinstance(head.symbol.below[0][0], Number)
+        }
+        lettered = {
+            _core(head.symbol)
+            for head, _ in definitions
+            if not head.symbol.below or letters_in(head.symbol.below[0][0])
+        }
+        self.numbered = numbered - lettered
+        # `W_{1,ij}` and `W_1` are one matrix, if no letter ever stands where the 1 does.
+        leading = {
+            _core(s) for s in symbols if s.below and self._is_indexing(s.below[0], True) and letters_in(s.below[0][0])
+        }
+        self.numbered |= {
+            _core(s) for s in symbols if len(s.below) > 1 and _core(s) not in leading and len(s.below[1]) > 1
+        }
+        compared = (node.sides for node in nodes if isinstance(node, Relation) and node.signs[0] in ("=", r"\ne"))
+        labels = [s for sides in compared for s, other in (sides[:2], sides[1::-1]) if letter_of(other) in self.indices]
+        labels += [item for symbol, item in items if _core(symbol) in self.widths]
+        self.labels = {
+            s.letter
+            for s in labels
+            if isinstance(s, Symbol) and letter_of(s) not in self.indices and (s.letter == "y" or not s.is_bare)
+        }
+
+    def _is_indexing(self, part: tuple[Node, ...], is_indexed: bool) -> bool:
+        """Whether a run of subscripts is made of indices, and has at least one that is not a number."""
+
+        def is_index(item: Node) -> bool:
+            if isinstance(item, Symbol) and not item.is_bare:
+                return any(set(letters_in(inner)) & self.indices for inner in item.children())
+            is_small = all(len(letter.rstrip("'")) == 1 and letter.islower() for letter in letters_in(item))
+            return bool(letters_in(item)) and (
+                self._known(item, is_indexed) or (is_indexed and is_small and len(part) < 3)
+            )
+
+        letters = [item for item in part if not isinstance(item, Number | Dots)]
+        return bool(letters) and all(map(is_index, letters))
+
+    def _known(self, item: Node, is_indexed: bool) -> bool:
+        letters = {letter.rstrip("'") for letter in letters_in(item)}
+        return letters <= self.indices or (
+            letters <= self.indices | self.size_letters and (is_indexed or bool(letters & self.indices))
+        )
+
+    def normal(self, node: Node) -> Node:
+        """With `x^i`, `σ²` and `X'` as what this document means by them."""
+        match node:
+            case Power(Symbol() as base, exponent) if letter_of(exponent) in self.raised and base.letter != "e":
+                node = replace(base, above=(*base.above, Group("(", (exponent,))), span=node.span)
+            case Power(Symbol() as base, Number("2")) if base.letter in self.squares:
+                node = replace(base, above=(*base.above, Group("", (Number("2"),))), span=node.span)
+            case Symbol(primes=1) if (
+                self.transposing and node.letter not in _USUAL_FUNCTIONS | self.summed and not is_builtin(node.letter)
+            ):
+                node = Postfix("T", replace(node, primes=0), span=node.span)
+            case Postfix("'", base) if self.transposing:
+                node = replace(node, sign="T")
+        return node.mapped(self.normal)
+
+    def counted(self, node: Node) -> Node:
+        """With `1/N Σ_i` summing to N, unless N is a limit elsewhere."""
+        if isinstance(node, Factors):
+            for place, (first, big) in enumerate(zip(node.factors, node.factors[1:], strict=False), 1):
+                names = [n for n in letters_in(first.below) if n in self.counts] if isinstance(first, Fraction) else []
+                if names and isinstance(big, Big) and big.high is None and big.among is None and len(big.letters) < 2:
+                    big = replace(big, high=Symbol(names[0]))
+                    node = replace(node, factors=(*node.factors[:place], big, *node.factors[place + 1 :]))
+        return node.mapped(self.counted)
+
+    def _name(self, symbol: Symbol) -> Name:
+        core, labels, places, example = _core(symbol), list[str](), list[Node](), None
+        width = self.widths.get(core, 0)
+        for part in symbol.below:
+            numbers = all(isinstance(item, Number | Dots) for item in part)
+            is_place = (
+                width
+                and not (core in self.numbered and not places)
+                and (self.from_zero or part != (Number("0"),) or places)
+            )
+            if (numbers and (is_place or Dots() in part)) or (
+                width and self._is_indexing(part, True) and len(part) <= width
+            ):
+                digits = part[0].text if isinstance(part[0], Number) and len(part) == 1 else ""
+                places += map(Number, digits) if 1 < len(digits) == width else part
+            elif not (symbol.letter in self.functions and all(self._is_argument(item) for item in part)):
+                labels.append("".join(map(tex_of, part)))
+        tags = []
+        for tag in symbol.above:
+            letters = set(letters_in(tag.items[0]))
+            if (
+                tag.bracket == "("
+                and letter_of(tag.items[0])
+                and not letters & {"t", "T"}
+                and letters <= self.indices | {"n", "m"}
+            ):
+                example = tag.items[0]
+            elif tag.bracket and tag.bracket != "[" and letters and letters <= self.indices | self.size_letters | {"T"}:
+                places.insert(0, tag.items[0])
+            else:
+                tags.append(f"[{tex_of(tag)}]" if tag.bracket else tex_of(tag))
+        scripts = f"_{{{','.join(labels)}}}" * bool(labels) + f"^{{{''.join(tags)}}}" * bool(tags)
+        return Name(
+            (_upright(symbol.letter) + scripts).replace(" _", "_").replace(" ^", "^").strip(), tuple(places), example
+        )
+
+    def _is_argument(self, item: Node) -> bool:
+        """Whether a function's subscript only recalls its parameters, as in h_θ(x)."""
+        return isinstance(item, Symbol) and (
+            item.letter in (r"\theta", r"\Theta", "w", "b", "W", r"\beta") or item.bold
+        )
+
+    def is_function(self, symbol: Symbol) -> bool:
+        is_usual = symbol.letter in _USUAL_FUNCTIONS and (
+            symbol.letter not in self.uncalled or symbol.letter == r"\sigma"
+        )
+        return symbol.letter in self.functions or is_usual or is_builtin(symbol.letter) or symbol.primes > 0
+
+    def symbols(self, node: Node | None) -> Iterator[Symbol]:
+        """The symbols that stand for values, and not those that are only written in scripts and limits."""
+        if isinstance(node, Symbol):
+            yield node
+            yield from (
+                place for place in self.name(node).places if isinstance(place, Symbol) and place.letter in self.labels
+            )
+        elif isinstance(node, Big | Picked):
+            yield from self.symbols(node.body if isinstance(node, Big) else node.base)
+        elif node is not None:
+            for child in node.children():
+                yield from self.symbols(child)
+
+    def families(self, nodes: Iterable[Node | None]) -> set[str]:
+        return {self.name(symbol).family for node in nodes for symbol in self.symbols(node)}
+
+    def free_letters(self, node: Node) -> set[str]:
+        """The indices that no sum here binds, if each sum reaches to the end of its term."""
+        match node:
+            case Symbol():
+                name = self.name(node)
+                scripts = (*name.places, *filter(None, [name.example]))
+                return {
+                    letter
+                    for script in scripts
+                    for part in script.walk()
+                    if (letter := letter_of(part)) in self.indices and letter
+                }
+            case Picked(base, places) if not is_norm(base):
+                return self.free_letters(base) | {letter for place in places for letter in letters_in(place)}
+            case Relation(_, sides):
+                return {
+                    letter
+                    for side in sides
+                    for letter in (*letters_in(side), *self.free_letters(side))
+                    if letter in self.indices
+                }
+            case Factors(_, factors):
+                found: set[str] = set()
+                for factor in reversed(factors):
+                    found |= self.free_letters(factor)
+                    found -= set(factor.letters) if isinstance(factor, Big) and factor.body is None else set()
+                return found
+        found = {letter for child in node.children() for letter in self.free_letters(child)}
+        return found - set(node.letters) if isinstance(node, Big) else found
+
+
+def is_bracket(node: Node) -> bool:
+    """Whether this could be a function's arguments, with or without something written after them."""
+    while isinstance(node, Power | Postfix | Picked):
+        node = node.base
+    return isinstance(node, Group) and node.bracket in ("(", "[", r"\{")
+
+
+def is_norm(node: Node) -> bool:
+    return isinstance(node, Group) and node.bracket in ("|", r"\|")
+
+
+def has_derivative(node: Node | None) -> bool:
+    parts = node.walk() if node else ()
+    return any(
+        isinstance(n, Derivative) or (isinstance(n, Symbol) and n.primes) or (isinstance(n, Postfix) and n.sign == "'")
+        for n in parts
+    )
+
+
+def _has_transposing_prime(node: Node) -> bool:
+    """Whether a primed letter multiplies another, as in X'X or x'β."""
+    if not isinstance(node, Factors):
+        return False
+    for first, sign, second in zip(node.factors, node.signs[1:], node.factors[1:], strict=False):
+        if (
+            isinstance(first, Symbol)
+            and first.primes == 1
+            and not sign
+            and isinstance(second, Symbol)
+            and not second.primes
+        ):
+            is_array = first.bold or first.letter in ("X", "A", "W", "x", r"\beta", "e", r"\epsilon")
+            if is_array and (
+                second.letter in (first.letter, r"\beta", "y", r"\theta", "w", "b") or second.letter.isupper()
+            ):
+                return True
+    return False
+
+
+def _summed_symbols(nodes: Iterable[Node]) -> Iterator[Symbol]:
+    """The symbols that carry the letter of a sum before them."""
+    for node in nodes:
+        runs = (
+            [(f, node.factors[n + 1 :]) for n, f in enumerate(node.factors)]
+            if isinstance(node, Factors)
+            else [(node, ())]
+        )
+        for big, rest in runs:
+            if isinstance(big, Big):
+                symbols = (s for part in (*rest, big) for s in part.walk() if isinstance(s, Symbol))
+                yield from (s for s in symbols for item in sum(s.below, ()) if set(letters_in(item)) & set(big.letters))

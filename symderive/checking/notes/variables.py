@@ -1,0 +1,458 @@
+"""What a name stands for: an input, a definition's line, or a view of another array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+
+from sympy import E, Expr, S, pi
+
+from symderive.algebra.brackets import Delta
+from symderive.algebra.leaves import Entry, Infinity, Position, Size, moved
+from symderive.algebra.quantities import DOMAINS, Domain
+from symderive.algebra.subscripts import Subscript
+from symderive.checking.notes.arrays import COLUMNS, ZERO, Array, Axis, Lie, Misfit, constant, transposed
+from symderive.checking.notes.declarations import is_capital
+from symderive.checking.notes.names import EXAMPLE, Name
+from symderive.checking.notes.outline import Definition
+from symderive.checking.notes.places import LONGEST_AXIS, Places
+from symderive.checking.notes.reach import Reach
+from symderive.checking.notes.readings import Fork, Kind
+from symderive.checking.notes.scope import Frame, Letter, Variable
+from symderive.syntax.latex.tokens import Unreadable
+from symderive.syntax.latex.tree import Node, Number, Relation, Symbol, letter_of
+
+SYMMETRIC = Domain("Real", "symmetric", symmetric=True)
+SYMMETRY = "symmetric"
+_TARGETS = ("y", "t", "Y", "T")
+_SQUARES = (*"ABCHKMPQRS", r"\Sigma", r"\Lambda", r"\Omega")  # the usual letters of symmetric matrices
+_ROWS = Fork(Kind.SHAPE, "vectors are rows")
+_LONGEST_CHAIN = 40  # of definitions, each resting on the next
+
+
+@dataclass
+class Variables(Places):
+    sections: range = range(0)  # those whose uses of a name say what shape it has
+    settings: dict[str, Node] = field(default_factory=dict)  # the numbers that some names are set to
+    used: dict[Definition, None] = field(default_factory=dict)
+    bounds: dict[str, Domain] = field(default_factory=dict)  # that the step's conditions put on inputs
+    examples: Axis | None = None
+    apart: dict[str, str] = field(default_factory=dict)
+
+    def arranged(self, node: Node, outer: set[str]) -> Node:
+        kind = Kind.HABIT if self.scope.defining else Kind.LOCAL
+        return Reach(self.outline.names, self.scope.reading, outer, self._takes, kind)(node)
+
+    def _takes(self, symbol: Symbol, arguments: tuple[Node, ...]) -> bool:
+        key, families = self.outline.key(symbol), self.outline.names.families(arguments)
+        if key not in self.outline.definitions:
+            if key in self.outline.borrowed:
+                return self.outline.borrowed[key].role == "defined" and families <= self.outline.inputs(key, 0)
+            is_loss = symbol.letter in ("L", "J", r"\mathcal{L}", r"\ell", "E", "C")
+            return is_loss or (not arguments and symbol.letter not in self.outline.names.uncalled) or key == r"\sigma"
+        return families <= self.outline.inputs(key, self.statement.place) and (
+            symbol.letter != r"\delta" or not arguments
+        )
+
+    def definition(self, key: str) -> Definition | None:
+        """The one in force. One from another section may not be meant for a name that is free here."""
+        found = self.outline.definition(key, self.statement.place)
+        if found and found.statement.section > self.statement.section and found.head.parameters is None:
+            is_free = any(key in used.uses and used.statement.section <= self.statement.section for used in self.used)
+            return self.scope.reading.pick(
+                Fork(Kind.LOCAL, "later definitions"), [None, found] if is_free else [found, None]
+            )
+        anew = [d.statement.section for d in self.used if d is not self.outline.definitions[d.key][0]]
+        if found and anew and found.statement.section < min(anew) and found.head.parameters is None:
+            return self.scope.reading.pick(Fork(Kind.LOCAL, "earlier definitions", key), [found, None])
+        return found
+
+    def key(self, symbol: Symbol) -> str:
+        """u_o beside u_1, …, u_K is one of them, or else an array apart."""
+        name, key = self.outline.names.name(symbol), self.outline.key(symbol)
+        if len(name.places) == 1 and (key, letter := letter_of(name.places[0])) in self.outline.singled_out:
+            apart = f"{key}_{{{letter}}}"
+            if self.scope.reading.pick(
+                Fork(Kind.HABIT, "apart", apart), {False: "", True: f"{apart} is none of the other {key}'s."}
+            ):
+                self.apart[apart] = key
+                return apart
+        return key
+
+    def symbol(self, node: Symbol, frame: Frame, want: int | None = None, key: str | None = None) -> Array:
+        name, declared = self.outline.names.name(node), self.outline.declared
+        key = key or self.key(node)
+        name = name._replace(places=()) if key in self.apart else name
+        if key in frame.arguments and not name.example:
+            return self.picked(frame.arguments[key], name.places, frame)
+        if (special := self._special(node, name, frame, want)) is not None:
+            return special
+        if key in declared.views and not self.definition(key):
+            return self.picked(self._view(key, declared.views[key], frame), name.places, frame)
+        definition = self.definition(key)
+        if definition and frame.arguments.keys() & self.outline.inputs(key, self.statement.place):
+            return self.inlined(definition, frame, frame.arguments, name.places)
+        variable = self.variable(key, len(name.places), want)
+        places, example = name.places, name.example
+        if EXAMPLE in variable.hidden and not example and len(places) > len(variable.shape):
+            example, *places = places  # type: ignore[assignment]
+        is_all = (
+            EXAMPLE in variable.hidden
+            and not example
+            and not places
+            and not variable.shape
+            and (node.bold or frame.stacked())
+        )
+        array = self.array(variable, frame, stacked=bool(is_all or (example and EXAMPLE in variable.hidden)))
+        array = self.picked(array, [example], frame) if example and EXAMPLE in variable.hidden else array
+        if len(places) > array.rank and definition and len(places) == 1 and not variable.hidden:
+            raise Misfit(f"{key} is defined as a number, but has a subscript here")
+        return self.picked(replace(array, lie=variable.lie), places, frame)
+
+    def array(self, variable: Variable, frame: Frame, *, stacked: bool = False) -> Array:
+        """The variable, with its hidden indices as they are here. If `stacked`, the example's comes first instead."""
+        letters = {
+            name: self.scope.letter(name, frame) for name in variable.hidden if not (stacked and name == EXAMPLE)
+        }
+        for name, letter in letters.items():
+            self.scope.unify(letter.axis, variable.hidden[name])
+
+        def at(*own: Subscript) -> Expr:
+            hidden = (letters[name].index if name in letters else own[0] for name in variable.hidden)
+            if variable.given:
+                rest = iter(own)
+                return Entry.read(variable.given, [0 if size == "1" else next(rest) for size in variable.given.shape])
+            return Entry.read(variable.quantity, (*own[stacked:], *hidden))
+
+        shape = (*[variable.hidden[EXAMPLE]] * stacked, *variable.shape) if stacked else variable.shape
+        return Array(
+            shape,
+            at,
+            variable.lie,
+            is_label=variable.name in self.outline.names.labels and (not variable.given or variable.given.one_hot),
+        )
+
+    def _view(self, key: str, other: str, frame: Frame) -> Array:
+        """X, whose rows are the x's; or the small letter for a matrix's entries."""
+        scope, shape = self.scope, self.outline.declared.shape(key, self.statement.place)
+        variable = self.variable(other, 0, 1 if other == "x" else None)
+        array = self.array(variable, frame, stacked=EXAMPLE in variable.hidden)
+        if (
+            array.rank == 2
+            and is_capital(key)
+            and (EXAMPLE in variable.hidden or self.outline.declared.is_sliced(other))
+        ):
+            names = [self.outline.names.families([size]) for size in shape.sizes] if shape else []
+            is_columns = len(names) == 2 and bool(names[1] & self.outline.counts_of(other))
+            options = {
+                False: f"The rows of {key} are the vectors {other}.",
+                True: f"The columns of {key} are the vectors {other}.",
+            }
+            fork = COLUMNS if EXAMPLE in variable.hidden or other == "x" else Fork(Kind.HABIT, "columns", key)
+            array = (
+                transposed(array)
+                if scope.reading.pick(fork, dict(reversed(options.items())) if is_columns else options)
+                else array
+            )
+        elif array.rank == 1 and scope.reading.changes.get(COLUMNS):
+            array = replace(array, lie="row")
+        if shape and len(axes := self._axes(shape.sizes)[0]) == array.rank:
+            with self.defining():
+                for own, axis in zip(array.shape, axes, strict=True):
+                    scope.unify(own, axis)
+        return array
+
+    def _special(self, node: Symbol, name: Name, frame: Frame, want: int | None) -> Array | None:
+        """Indices and sizes as numbers, and the letters that everybody knows."""
+        scope, letter, key = self.scope, letter_of(node), self.outline.key(node)
+        if letter in frame.bound or (
+            letter in frame.free
+            and letter in self.outline.names.indices
+            and key not in self.outline.definitions
+            and not self.outline.declared.rank(key)
+        ):
+            form = {scope.letter(letter or "", frame): 1}
+            return Array((), lambda: Position(self.value(dict(form.items())).subscript))
+        if (key in self.outline.definitions and node.letter != r"\delta") or key in self.outline.borrowed:
+            return None
+        if key in self.outline.declared.sizes and not node.bold and not name.places:
+            scope.size(key)
+            return Array((), lambda: Position(scope.extent(key).subscript))
+        places = name.places or sum(node.below, ())
+        if node.letter == r"\delta" and len(places) == 2 and not node.above and not self._is_own_delta(key):
+            return (
+                self.truth(Relation(("=",), places), frame)
+                if self.form(places[0], frame) is not None or self.form(places[1], frame) is not None
+                else None
+            )
+        if node.letter in ("1", "I", r"\mathbb{I}", r"\delta") and len(places) == 1 and isinstance(places[0], Relation):
+            return self.truth(places[0], frame)
+        if key in self.outline.definitions or key in self.outline.variables or name.example:
+            return None
+        if node.letter in ("I", r"\mathbb{I}", "Id"):
+            identity = Array((scope.axis(),) * 2, Delta)
+            return self.picked(identity, places, frame) if len(places) == 2 else identity
+        if node.letter in ("1", "0"):
+            ones = Array(
+                tuple(scope.axis() for _ in range(scope.reading.pick(Fork(Kind.LOCAL, "ones"), [1, 2, 0]))),
+                lambda *_: S.One,
+            )
+            return ones if node.letter == "1" else ZERO
+        if node.letter == "e" and len(places) == 1 and not node.above:
+            return (
+                self.picked(Array((scope.axis(),) * 2, Delta), places, frame)
+                if not self.outline.is_input("e")
+                else None
+            )
+        if key in ("e", r"\pi") and not node.bold and not self.outline.declared.rank(key, self.sections):
+            return constant(E if key == "e" else pi)
+        if key == r"\infty":
+            return constant(Infinity())
+        return (
+            self._mean(key.removeprefix(r"\bar{").replace("}", "", 1), name, frame)
+            if key.startswith(r"\bar{")
+            else None
+        )
+
+    def _is_own_delta(self, key: str) -> bool:
+        found = self.outline.definitions.get(key, ())
+        return any(len(self.outline.names.name(definition.head.symbol).places) == 2 for definition in found)
+
+    def _mean(self, family: str, name: Name, frame: Frame) -> Array | None:
+        if not (self.outline.declared.rank(family) or family in self.outline.declared.of_examples):
+            return None
+        variable = self.variable(family, 0, None)
+        array = self.array(variable, frame, stacked=EXAMPLE in variable.hidden)
+        if not array.rank:
+            return None
+        self.scope.reading.assume(rf"\bar{{{family}}} is the mean of {family}.")
+        axis = array.shape[0]
+        mean = Array(
+            array.shape[1:], lambda *at: self.scope.summed([axis], lambda i: array.at(i, *at)) / Size(axis.size)
+        )
+        return self.picked(mean, name.places, frame)
+
+    @contextmanager
+    def defining(self) -> Iterator[None]:
+        self.scope.defining += 1
+        if self.scope.defining > _LONGEST_CHAIN:
+            raise Unreadable("a definition rests on itself, or on too many others")
+        yield
+        self.scope.defining -= 1
+
+    def variable(self, key: str, picked: int, want: int | None) -> Variable:
+        if key in self.outline.borrowed:
+            self.scope.variables[key] = self.scope.variables[self.outline.borrowed[key].name]
+        elif key not in self.scope.variables:
+            definition = self.definition(key)
+            if isinstance(setting := self.settings.get(key), Node):
+                value = self.lower(setting, Frame())
+                self.scope.add(Variable(key, (), line=value.at))
+            else:
+                with self.defining():
+                    self._defined(definition, picked, want) if definition else self._input(key, picked, want)
+        else:
+            self.scope.variables[key].is_reread = True
+        return self.scope.variables[key]
+
+    def _axes(self, sizes: Sequence[Node]) -> tuple[list[Axis], Lie]:
+        """The axes of a declared shape, less those of length 1."""
+        axes = []
+        for size in sizes:
+            form = self.form(size, Frame()) or {}
+            names = [key for key in form if isinstance(key, str)]
+            if len(names) == 1 and form[names[0]] == 1 and len(form.keys() - {None}) == 1:
+                self.scope.excess.setdefault(names[0], form.get(None, 0))
+                axes.append(
+                    self.scope.size(names[0]) if self.scope.excess[names[0]] == form.get(None, 0) else self.scope.axis()
+                )
+                axes[-1].root.is_firm = True
+            elif form != {None: 1}:
+                is_short = form.keys() == {None} and form[None] <= LONGEST_AXIS // 2
+                axes.append(
+                    self.scope.size(str(form[None]))
+                    if form.keys() == {None} and not is_short
+                    else self.scope.axis(form[None] if is_short else None)
+                )
+        return axes, "row" if len(sizes) == 2 and sizes[0] == Number("1") else "column"
+
+    def _rank(self, key: str, picked: int, want: int | None) -> int:
+        declared, reading = self.outline.declared, self.scope.reading
+        if key in self.apart:
+            return max(declared.rank(self.apart[key], self.sections) - 1, 0)
+        shown = max(picked, declared.rank(key, self.sections))
+        if key in declared.of_examples and key in _TARGETS and not picked and key not in self.outline.names.labels:
+            return reading.pick(
+                Fork(Kind.SHAPE, "rank", key), list(dict.fromkeys([declared.entries.get(key, want or 0), 0, 1]))
+            )
+        if shown:
+            others = (
+                [shown - 1]
+                if key in declared.bold_entries and shown > 1
+                else [1]
+                if is_capital(key) and shown == 2 and picked < 2
+                else []
+            )
+            return reading.pick(
+                Fork(Kind.HABIT if key in declared.bold_entries else Kind.SHAPE, "rank", key),
+                [shown, *others, *[shown + 1] * (picked == shown == 1)],
+            )
+        usual = min(want, 1 + is_capital(key)) if want else 2 * declared.is_matrix(key)
+        is_bias = key.startswith(("b", "c", r"\beta", r"\mu")) and usual > 0
+        is_number = key in (r"\lambda", r"\epsilon", r"\eta", r"\alpha", r"\tau")
+        options = (
+            [0]
+            if is_number and want is None
+            else dict.fromkeys([0 if is_number else usual, *((2, 1, 0) if is_capital(key) else (0, 1))])
+        )
+        return reading.pick(Fork(Kind.HABIT if is_bias else Kind.SHAPE, "rank", key), list(options))
+
+    def _input(self, key: str, picked: int, want: int | None) -> Variable:
+        scope, declared = self.scope, self.outline.declared
+        lie: Lie = "column"
+        if (shape := declared.shape(key, self.statement.place)) and not (
+            key in declared.of_examples
+            and key in _TARGETS
+            and len(shape.sizes) == 1
+            and not shape.has_example
+            and not declared.entries.get(key)
+        ):
+            own, lie = self._axes(shape.sizes)
+            axes = [*(scope.axis() for _ in range(max(shape.picked, picked - len(own)))), *own]
+            if key == "x" and len(axes) < declared.rank(key, self.sections):
+                axes.insert(0, scope.axis())
+        else:
+            axes = [scope.axis() for _ in range(self._rank(key, picked, want))]
+            if len(axes) == 1 and not picked:
+                lie = "row" if scope.reading.pick(_ROWS, {False: "", True: "Vectors are rows."}) else "column"
+        if key in self.outline.names.labels and len(axes) <= (self.outline.declared.label_places.get(key, 0)):
+            axes.append(scope.axis())
+        variable = scope.add(
+            Variable(key, tuple(axes), lie, {EXAMPLE: self._examples()} if key in declared.of_examples else {})
+        )
+        self._constrain(variable)
+        return variable
+
+    def _examples(self) -> Axis:
+        self.examples = self.examples or self.scope.axis()
+        return self.examples
+
+    def _constrain(self, variable: Variable) -> None:
+        """Give an input the values that it is declared to have, or those that people take for granted."""
+        declared, key, pick = self.outline.declared, variable.name, self.scope.reading.pick
+        variable.domain = (
+            DOMAINS["OneHot"] if key in self.outline.names.labels else declared.domains.get(key) or self.bounds.get(key)
+        )
+        if len(variable.shape) == 2 and not variable.domain:
+            may_be = key.startswith(_SQUARES) and not (
+                all(axis.root.is_firm for axis in variable.shape) and len({axis.root for axis in variable.shape}) > 1
+            )
+            if key in declared.symmetric or (
+                may_be and pick(Fork(Kind.HABIT, SYMMETRY, key), {False: "", True: f"{key} is symmetric."})
+            ):
+                self.scope.unify(*variable.shape)
+                variable.domain = SYMMETRIC
+        if (
+            key in _TARGETS
+            and key not in self.outline.names.labels
+            and not (variable.domain and not variable.domain.values)
+        ):
+            options: dict[Domain | str | None, str] = {variable.domain: ""}
+            options.setdefault(DOMAINS["Binary"], f"{key} is 0 or 1.")
+            if variable.shape:
+                options = {variable.domain: "", DOMAINS["Probs"]: f"The entries of {key} sum to 1."} | options
+                options |= (
+                    {}
+                    if declared.says(r"soft (?:label|target)|not one.hot")
+                    else {DOMAINS["OneHot"]: f"{key} is one-hot."}
+                )
+            if len(variable.shape) == 1:
+                options |= {letter: f"{key} is one-hot, with its 1 at {letter}." for letter in self.outline.classes}
+            chosen = pick(Fork(Kind.LOCAL, "values", key), options)
+            if isinstance(chosen, str):
+                variable.hidden[chosen], variable.domain = variable.shape[0], None
+                variable.line = lambda k, *hidden: Delta(k, hidden[-1])
+            else:
+                variable.domain = chosen
+        if len(variable.shape) and not variable.domain and not variable.line and key in declared.distributions:
+            variable.domain = DOMAINS["Probs"]
+
+    def _opened(self, definition: Definition, frame: Frame, want: int | None) -> tuple[Array, list[Letter], Frame]:
+        """The body of a definition, and the letters of the subscripts on its left side."""
+        self.used[definition] = None
+        head, body, names = definition.head, definition.body, self.outline.names
+        if body.node is None:
+            raise Unreadable(f"in the definition of {definition.key} on line {definition.statement.line}, {body.fault}")
+        name = names.name(head.symbol)
+        written = [
+            letter_of(place) for place in (*name.places, *head.picks, *self.outline.index_parameters(definition))
+        ]
+        if None in written:
+            raise Unreadable(
+                f"the subscripts of {definition.key} on line {definition.statement.line} are not plain letters"
+            )
+        letters = {letter: Letter(self.scope.axis(), self.scope.label()) for letter in written if letter}
+        own = [letters[letter] for letter in written if letter]
+        if example := letter_of(name.example):
+            letters[example] = letters[EXAMPLE] = self.scope.letter(EXAMPLE, frame)
+        inner = replace(frame.binding(letters), stacked=lambda: self.outline.is_stacked([body.node]))
+        return self.lower(self.arranged(body.node, set(letters)), inner, want), own, inner
+
+    def _defined(self, definition: Definition, picked: int, want: int | None) -> Variable:
+        scope, key, declared = self.scope, definition.key, self.outline.declared
+        name = self.outline.names.name(definition.head.symbol)
+        count = len(name.places) + len(definition.head.picks) + len(self.outline.index_parameters(definition))
+        shape = declared.shape(key, self.statement.place)
+        own, _ = self._axes(shape.sizes) if shape else ([], None)
+        shown = (
+            shape.picked + len(own) if shape else declared.rank(key, self.sections) or (picked + want if want else 0)
+        )
+        is_cyclic = key in self.outline.inputs(key, self.statement.place)
+        guess = (
+            scope.reading.pick(
+                Fork(Kind.SHAPE, "rank", key), list(dict.fromkeys([max(shown, count), count + 1, count]))
+            )
+            if is_cyclic
+            else 0
+        )
+        variable = scope.add(Variable(key, tuple(scope.axis() for _ in range(guess))))
+        frame = Frame()
+        body, letters, _ = self._opened(definition, frame, max(0, (guess or shown) - count) or None)
+        axes = (*(letter.axis for letter in letters), *body.shape)
+        if variable.is_reread and len(axes) != guess:
+            raise Misfit(f"{key} is defined in terms of itself")
+        for first, second in zip(variable.shape, axes, strict=False):
+            scope.unify(first, second)
+        for first, second in (
+            zip(own[::-1], axes[::-1], strict=False) if shape and shape.picked + len(own) == len(axes) else ()
+        ):
+            scope.unify(first, second)
+        variable.shape, variable.lie = axes, body.lie
+        variable.hidden = {name: letter.axis for name, letter in frame.free.items()}
+        if EXAMPLE in variable.hidden:
+            scope.unify(self._examples(), variable.hidden[EXAMPLE])
+        variable.line = _line(body, letters, list(frame.free.values()))
+        return variable
+
+    def inlined(
+        self, definition: Definition, frame: Frame, arguments: dict[str, Array], places: Sequence[Node] = ()
+    ) -> Array:
+        """A definition's body with other values for some of the names in it."""
+        with self.defining():
+            shared = {name: letter for name, letter in (frame.free | frame.bound).items() if name == EXAMPLE}
+            body, letters, _ = self._opened(definition, Frame(frame.free, shared, arguments), None)
+        whole = Array((*(letter.axis for letter in letters), *body.shape), _line(body, letters, []), body.lie)
+        return self.picked(whole, places, frame)
+
+
+def _line(body: Array, letters: list[Letter], hidden: list[Letter]) -> Callable[..., Expr]:
+    """The entry at subscripts for the letters, then for the body's own axes, then for the hidden letters."""
+
+    def line(*at: Subscript) -> Expr:
+        start, end = len(letters), len(letters) + body.rank
+        return moved(
+            body.at(*at[start:end]), [letter.index for letter in (*letters, *hidden)], (*at[:start], *at[end:])
+        )
+
+    return line

@@ -1,0 +1,34 @@
+"""The words of a report that the terminal and the web page share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from symderive.checking.notes.report import Example, NotesReport
+
+
+def tally(report: NotesReport) -> str:
+    if not report.steps:
+        return "No step was found: no = in it claims anything."
+    counts = [f"{report.count(verdict)} {verdict}" for verdict in ("right", "wrong", "unread") if report.count(verdict)]
+    return f"{len(report.steps)} step{'s' * (len(report.steps) > 1)}: {', '.join(counts)}."
+
+
+def example_lines(example: Example) -> Iterator[str]:
+    given = [f"{name} = {_numbers(value)}" for name, value in (example.sizes | example.values).items()]
+    if given:
+        yield "With " + ", ".join(given)
+    at = ", ".join(
+        f"{name} {value}" if len(name) > 2 and name.isalpha() else f"{name} = {value}"
+        for name, value in example.indices.items()
+    )
+    digits = next((n for n in range(4, 17) if _numbers(example.left, n) != _numbers(example.right, n)), 17)
+    left, right = _numbers(example.left, digits), _numbers(example.right, digits)
+    yield f"at {at}, " * bool(at) + f"the left side is {left} and the right is {right}."
+
+
+def _numbers(value: Any, digits: int = 6) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(_numbers(entry, digits) for entry in value)}]"
+    return "undefined" if value is None else f"{value + 0.0:.{digits}g}"

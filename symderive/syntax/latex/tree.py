@@ -1,0 +1,169 @@
+"""A formula as it is written, before any name, index or shape is known."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Node:
+    span: tuple[int, int] = field(default=(0, 0), compare=False, repr=False, kw_only=True)  # among its side's tokens
+
+    def children(self) -> Iterator[Node]:
+        pending = list(reversed(vars(self).values()))
+        while pending:
+            value = pending.pop()
+            if isinstance(value, Node):
+                yield value
+            elif isinstance(value, tuple):
+                pending += reversed(value)
+
+    def walk(self) -> Iterator[Node]:
+        """This node and all below it, outermost first."""
+        pending: list[Node] = [self]
+        while pending:
+            yield (node := pending.pop())
+            pending += reversed(list(node.children()))
+
+    def mapped(self, change: Callable[[Node], Node]) -> Self:
+        """With `change` applied to each child."""
+
+        def changed(value: Any) -> Any:
+            return (
+                change(value)
+                if isinstance(value, Node)
+                else tuple(map(changed, value))
+                if isinstance(value, tuple)
+                else value
+            )
+
+        return replace(self, **{name: changed(value) for name, value in vars(self).items()})
+
+    def substituted(self, old: Node, new: Node) -> Node:
+        return new if self == old else self.mapped(lambda child: child.substituted(old, new))
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    text: str
+
+
+@dataclass(frozen=True)
+class Dots(Node):
+    """An ellipsis, or the colon that stands for a whole axis."""
+
+
+@dataclass(frozen=True)
+class Symbol(Node):
+    """A letter or a word, with all that is written on it but powers and transposes."""
+
+    letter: str  # as in TeX, accents and all
+    bold: bool = False
+    below: tuple[tuple[Node, ...], ...] = ()  # the subscript: its parts between commas, each letter by letter
+    above: tuple[Group, ...] = ()  # each bracketed superscript, or a word or star with no brackets
+    primes: int = 0
+
+    @property
+    def is_bare(self) -> bool:
+        return not (self.below or self.above)
+
+
+@dataclass(frozen=True)
+class Group(Node):
+    """Something between brackets or bars, or a list between them."""
+
+    bracket: str  # the opening one
+    items: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Terms(Node):
+    signs: tuple[int, ...]
+    terms: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Factors(Node):
+    """A run of factors, in which functions, sums and derivatives still stand apart from what they act on."""
+
+    signs: tuple[str, ...]  # the one before each factor, or "" for none
+    factors: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Fraction(Node):
+    above: Node
+    below: Node
+
+
+@dataclass(frozen=True)
+class Power(Node):
+    base: Node
+    exponent: Node
+    is_entrywise: bool = False
+
+
+@dataclass(frozen=True)
+class Postfix(Node):
+    sign: str  # "T", "'" or "!"
+    base: Node
+
+
+@dataclass(frozen=True)
+class Picked(Node):
+    """Subscripts on something that is not a symbol: an entry, or the kind of a norm."""
+
+    base: Node
+    places: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Relation(Node):
+    signs: tuple[str, ...]
+    sides: tuple[Node, ...]
+
+
+@dataclass(frozen=True)
+class Big(Node):
+    """A sum, product or maximum over indices."""
+
+    word: str
+    letters: tuple[str, ...] = ()
+    low: Node | None = None
+    high: Node | None = None
+    conditions: tuple[Node, ...] = ()
+    among: Node | None = None  # the set that the letters run through
+    body: Node | None = None
+
+
+@dataclass(frozen=True)
+class Derivative(Node):
+    sign: str  # `\partial`, `d` or `\nabla`
+    by: tuple[Node | None, ...]  # None where the variable is left unsaid
+    body: Node | None = None
+
+
+@dataclass(frozen=True)
+class Cases(Node):
+    values: tuple[Node, ...]
+    conditions: tuple[tuple[Node, ...], ...]  # all that must hold for each; none for "otherwise"
+
+
+@dataclass(frozen=True)
+class Table(Node):
+    """A vector or matrix, entry by entry."""
+
+    rows: tuple[tuple[Node, ...], ...]
+
+
+def letter_of(node: Node | None) -> str | None:
+    """The name of a letter that stands alone, as an index does."""
+    return node.letter + "'" * node.primes if isinstance(node, Symbol) and node.is_bare and not node.bold else None
+
+
+def ungrouped(node: Node) -> Node:
+    while isinstance(node, Group) and node.bracket in ("(", "[", "{", r"\{") and len(node.items) == 1:
+        node = node.items[0]
+    return node
