@@ -23,7 +23,7 @@ from symderive.algebra.memory import memoised
 from symderive.algebra.normal import is_natural
 from symderive.algebra.operators import Det, Inverse, LogDet, Max
 from symderive.algebra.partials import Partial
-from symderive.algebra.precise import INFINITY, NAN, ONE, ZERO, added
+from symderive.algebra.precise import INFINITY, NAN, ONE, POLE, ZERO, added
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Affine, Index, Subscript, fresh
 from symderive.algebra.sums import Operator, Sum
@@ -244,14 +244,13 @@ def _add(expr: Expr) -> Code:
 
 
 def _mul(expr: Expr) -> Code:
-    """A switch that is off hides all other factors. Any other 0 hides an ∞, as in 0 · log 0, but not a pole."""
+    """A switch that is off hides all other factors. Any other 0 hides an ∞, as in 0 · log 0."""
     coefficient, factors = expr.as_coeff_mul()
     others = [factor for factor in factors if not (leaves(factor) and is_switch(factor))]
     switches = [compiled(factor) for factor in factors if factor not in others]
     poles = [factor for factor in others if factor.is_Pow and is_natural(-factor.exp)]
     above = [compiled(factor) for factor in others if factor not in poles]
     below = [compiled(factor.base**-factor.exp) for factor in poles]
-    roots = [compiled(factor) for factor in others if factor.is_Pow and factor not in poles and factor.exp.is_negative]
     top, bottom = Decimal(coefficient.p), Decimal(coefficient.q)
 
     def multiply(values: Values, at: At) -> Decimal:
@@ -263,8 +262,11 @@ def _mul(expr: Expr) -> Code:
         for code in above:
             result *= code(values, at)
         if result.is_nan() and not any(code(values, at).is_nan() for code in (*switches, *above)):
-            result = ZERO if all(code(values, at).is_finite() for code in roots) else NAN
-        return result / prod([code(values, at) for code in below], start=bottom) if below or bottom != 1 else result
+            result = ZERO
+        if not below and bottom == 1:
+            return result
+        divisor = prod([code(values, at) for code in below], start=bottom)
+        return result / divisor if divisor else POLE
 
     return multiply
 

@@ -18,6 +18,7 @@ import mpmath
 
 DIGITS = 80
 ZERO, ONE, INFINITY, NAN = map(Decimal, ("0", "1", "inf", "nan"))
+POLE = Decimal("nan1")  # a/0, which has no value; but its logarithm is ∞, so that 0 · log(a/0) is 0
 
 _GUARD_DIGITS = 6  # what rounding may spoil in a long sum, or in an elimination
 _LARGEST_ARGUMENT = 400  # as a power of ten; the sine of a larger number would take for ever
@@ -48,6 +49,8 @@ def added(terms: Sequence[Decimal]) -> Decimal:
 def power(base: Decimal, exponent: Decimal) -> Decimal:
     if not exponent:
         return base if base.is_nan() else ONE
+    if not base and exponent < 0:
+        return POLE
     if exponent == exponent.to_integral_value() or not (base.is_finite() and base > 0):
         return base**exponent
     if 2 * exponent == (2 * exponent).to_integral_value():
@@ -58,7 +61,7 @@ def power(base: Decimal, exponent: Decimal) -> Decimal:
 def function(name: str, *arguments: Decimal) -> Decimal:
     """mpmath's function of this name."""
     if any(argument.is_nan() for argument in arguments):
-        return NAN
+        return INFINITY if name == "log" and arguments[0].compare_total_mag(POLE) == 0 else NAN
     return _function(name, decimal.getcontext().prec, *map(str, arguments))
 
 

@@ -200,7 +200,7 @@ class _Hunt:
             self.branches.note(point)
         for sample in self._samples():
             before, inside = len(self.passed), defined(sample.point)
-            if inside and (found := self._try(inside)):
+            if inside and not self.is_at_kink(inside) and (found := self._try(inside)):
                 return found
             self.branches.note(inside or sample.point, checked=len(self.passed) > before)
         return None
