@@ -20,6 +20,7 @@ from symderive.algebra.sampling import Sample, Sampler, defined
 from symderive.algebra.trees import mentions, parts, walk
 
 _MOST_CROSSED = 12  # comparisons that are crossed although random points lie on both sides of them
+_WORK = 2000  # the same times the entries of a point
 _MOST_STARTS = 8  # points from which the comparisons are crossed
 _LONGER = (8, 32, 128)  # sizes at which to look for the other side of a comparison such as K > 10
 _MOST_ENTRIES = 1000  # at a point whose sizes may still grow
@@ -109,7 +110,9 @@ class Branches:
         pending = list(starts)
         for start in islice(pending, _MOST_STARTS):
             wanted = [comparison for comparison, _ in self.unreached()]
-            wanted += [each for each in self.comparisons if each in start.gaps][: _MOST_CROSSED * every]
+            # Once an equality was seen to hold and to fail, nothing lies in between.
+            others = [each for each in self.comparisons if each in start.gaps and sum(each.holds_at)]
+            wanted += others[: min(_MOST_CROSSED, 1 + _WORK // start.entries) * every]
             for comparison in {gap_of(each)[0]: each for each in wanted if each in start.gaps}.values():
                 for sample in self._around(start, comparison):
                     sides = self._sides()

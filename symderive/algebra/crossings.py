@@ -24,6 +24,7 @@ _NEWTON_STEPS = 10
 _RESCALINGS = 40  # of one step, by 2
 _HAIR = Decimal("1e-11")  # the share of a step that crossed within which the place is found
 _PAST = Decimal("1.001")  # a step aims this far, so that on a straight line it crosses
+_STALLED = Decimal("0.99")  # a step that leaves this share of the gap has met its least value
 _PROBE = Decimal("1e-20")
 
 Slopes = Mapping[tuple[Quantity, Place], Decimal]
@@ -86,6 +87,8 @@ def _steered(point: Point, gap: Expr, at: At, moving: Sequence[Quantity], most: 
         if line.far or not line.near:
             return line if line.far else None
         point = line.at(line.near)
+        if abs(_value(point, gap, at)) > _STALLED * abs(here):
+            break
     return None
 
 

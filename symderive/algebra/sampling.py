@@ -198,7 +198,7 @@ def least_sizes(expr: Expr) -> Mapping[str, int]:
     found = [*map(least_sizes, parts(expr))]
     for form, own in forms:
         names = (*own, *(part if isinstance(part, str) else part.size for part, _ in form.terms))
-        reach = max([abs(form.constant), *(abs(times) for _, times in form.terms)])
+        reach = max([abs(form.constant), *(abs(times) - 1 for _, times in form.terms)])
         found.append({name: reach + 2 for name in names if reach > 1 and not name.isdigit()})
     return largest(found)
 
