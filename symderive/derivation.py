@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Any
 
-from symderive.errors import SymderiveError
+from symderive.errors import Option, SymderiveError
 from symderive.files import write_atomically
 from symderive.models import OVERVIEW, OVERVIEW_NETWORK, default_degree
 from symderive.render import formats
+from symderive.story import editing
+from symderive.story.notation import NotationLike, read_course
 from symderive.story.records import Document
-from symderive.story.telling import tell
+from symderive.story.statement import statement
+from symderive.story.telling import Request, tell
+from symderive.story.work import Work
 from symderive.syntax.loading import ModelLike, load
+from symderive.syntax.model import Model
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,22 +47,53 @@ class Derivation(Document):
 
 
 def derive(
-    model: ModelLike, *, hessian: bool = False, degree: int | None = None, expand: Mapping[str, int | str] | None = None
+    model: ModelLike,
+    *,
+    hessian: bool = False,
+    degree: int | None = None,
+    expand: Mapping[str, int | str] | None = None,
+    of: str | None = None,
+    by: str | Sequence[str] = (),
+    solve: bool = False,
+    at: Mapping[str, Any] | None = None,
+    lr: float | None = None,
+    graph: bool = False,
+    only: str | Sequence[str] = (),
+    exercise: bool = False,
+    marks: bool = True,
+    notation: NotationLike | None = None,
+    symbols: Mapping[str, str] | None = None,
 ) -> Derivation:
     """Derive a model's gradients step by step. The name "overview" gives the single-layer models side by side.
 
-    `hessian` adds the second derivative at the score, `degree` a polynomial feature map, and `expand` every entry
-    at the given sizes. A step that fails its check raises `DerivationError`.
+    `of` and `by` ask for one Jacobian or second derivative instead. `hessian` adds the second derivative, `degree` a
+    polynomial feature map, `expand` every entry at the given sizes, `solve` the zero of the gradient, `at` an example
+    in numbers (with one update at the rate `lr`), and `graph` the computation graph. `only` picks sections by title,
+    `exercise` leaves the results blank, and `marks=False` drops all words about checking. `notation` is a preset or
+    a TOML file, and `symbols` maps names to TeX. A step that fails its check raises `DerivationError`.
     """
+    if lr is not None and at is None:
+        raise SymderiveError(f"a learning rate is for a worked example; give its values with {Option('at')}")
+    names = tuple(name.strip() for name in (by.split(",") if isinstance(by, str) else by))
+    request = Request(hessian, degree, expand, of, names, solve, at, lr, graph)
+    course = read_course(notation, symbols)
     if model == "overview":
         from symderive.story.overview import overview
 
-        if hessian or degree is not None or expand is not None:
-            raise SymderiveError("the overview has no Hessian, degree or expansion; derive one of its models for those")
-        document = overview([*map(load, OVERVIEW)], load(OVERVIEW_NETWORK))
+        if request != Request():
+            raise SymderiveError("the overview takes no further sections; derive one of its models for those")
+        document = overview([*map(load, OVERVIEW)], load(OVERVIEW_NETWORK), course)
     else:
-        default = default_degree(model)
-        document = tell(
-            load(model), hessian, int(default.rpartition(".")[2]) if default and degree is None else degree, expand
-        )
-    return Derivation(document.title, document.sections, document.gradients, document.notation)
+        if degree is None and not names and (default := default_degree(model)):
+            request = replace(request, degree=int(default.rpartition(".")[2]))
+        document = tell(load(model), replace(request, course=course))
+    document = editing.only(document, [only] if isinstance(only, str) else only) if only else document
+    document = editing.exercise(document) if exercise else document
+    document = document if marks else replace(document, preface="", marks=False)
+    return Derivation(*(getattr(document, each.name) for each in fields(document)))
+
+
+def model_in_notebook(model: Model) -> str:
+    """A model as mathematics, with nothing derived."""
+    work = Work(model, sources=())
+    return Derivation(model.title, (statement(work),), {}, work.notation)._repr_markdown_()

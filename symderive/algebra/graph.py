@@ -90,7 +90,8 @@ def directly(body: Expr, by: Quantity, graph: Graph) -> Expr:
     if not (isinstance(body, Entry) and body.quantity in graph):
         return body
     line = graph[body.quantity]
-    return entry_of(line, body) if body.quantity != by or (body.plain and by in mentions(line)) else body
+    ahead = body.plain or (body.at and Affine.of(body.at[0]).constant > 0)  # as in ∂c_(t+1)/∂c_t
+    return entry_of(line, body) if body.quantity != by or (ahead and by in mentions(line)) else body
 
 
 def unfolded(expr: Expr, graph: Graph, keeping: Collection[Quantity] = ()) -> Expr | None:

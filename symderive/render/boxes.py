@@ -39,7 +39,8 @@ def row(parts: Sequence[Box], binds: Binds) -> Box:
     """Boxes side by side, with a possible break between each two."""
     flat = tuple(piece for part in parts for piece in (part.parts if part.binds == binds and part.parts else [part]))
     text, width = "".join(part.text for part in parts), sum(part.width for part in parts)
-    return Box(text, width, binds, any(part.tall for part in parts), flat, next((p.lead for p in parts if p.text), ""))
+    lead = next((part.lead for part in parts if part.text), "")
+    return Box(text, width, binds, any(part.tall for part in parts), flat, lead)
 
 
 def around(before: Box, box: Box, after: Box = EMPTY, binds: Binds = Binds.ATOM) -> Box:
@@ -51,16 +52,17 @@ def around(before: Box, box: Box, after: Box = EMPTY, binds: Binds = Binds.ATOM)
     return replace(row([before, box, after], binds), parts=tuple(parts))
 
 
-def lines(box: Box, width: float) -> list[str]:
-    """The box's text in lines of at most this width, as far as its parts allow."""
-    filled, room = [""], width
-    for piece in _pieces(box, width):
-        if piece.width > room and filled[-1]:
-            filled.append(piece.lead)
-            room = width - bool(piece.lead)
-        filled[-1] += piece.text
-        room -= piece.width
-    return [line.strip() for line in filled]
+def lines(box: Box, width: float, indent: float) -> list[Box]:
+    """The box in lines of at most this width, as far as its parts allow. Those after the first leave an indent."""
+    if box.width <= width:
+        return [box]
+    filled = [EMPTY]
+    for piece in _pieces(box, width - 2 * indent):
+        room = width - indent * (len(filled) > 1) - filled[-1].width
+        if piece.width > room and filled[-1].text:
+            filled.append(Box(piece.lead, indent * bool(piece.lead)))
+        filled[-1] = Box(filled[-1].text + piece.text, filled[-1].width + piece.width)
+    return [replace(line, width=line.width + indent * bool(n)) for n, line in enumerate(filled)]
 
 
 def _pieces(box: Box, width: float) -> Iterator[Box]:

@@ -3,30 +3,42 @@
 from __future__ import annotations
 
 import json
+from math import inf
 from typing import Any
 
-from symderive.render.latex import neat
-from symderive.render.tex import TexTypesetter
-from symderive.render.text import sentence
-from symderive.story.names import Notation
-from symderive.story.records import Document, Section
+from symderive.render.layout import explained, inline
+from symderive.render.tex import TexTypesetter, neat
+from symderive.render.text import UnicodeTypesetter, graph_lines
+from symderive.story.formulas import relation
+from symderive.story.records import Diagram, Document, Paragraph, Prose, Section, Step, Table
 
 
 def dumps(document: Document) -> str:
-    sections = [_section(section, document.notation) for section in document.sections]
-    data = {"title": document.title, "sections": sections, "gradients": dict(document.gradients)}
-    return json.dumps(data, indent=2) + "\n"
+    tex, unicode = TexTypesetter(document.notation, inf), UnicodeTypesetter(document.notation, inf)
 
+    def sentence(prose: Prose) -> str:
+        return inline(prose, unicode, str, str)
 
-def _section(section: Section, notation: Notation) -> dict[str, Any]:
-    typesetter = TexTypesetter(notation, float("inf"))
-    steps = [
-        {
-            "latex": neat(typesetter.set(step.formula).text),
-            "reason": sentence(step.reason, notation),
-            "check": step.check,
+    def step(each: Step) -> dict[str, Any]:
+        data = {
+            "latex": neat(tex.set(relation(each.left, each.sign, each.right)).text),
+            "reason": sentence(each.reason),
         }
-        for step in section.steps
-    ]
-    table = {"table": [[sentence(cell, notation) for cell in row] for row in section.table]} if section.table else {}
-    return {"title": section.title, "text": sentence(section.text, notation), **table, "steps": steps}
+        check = {"check": "numeric" if each.check == "computed" else each.check} if document.marks else {}
+        return data | check | ({"number": each.number} if each.number else {})
+
+    def section(each: Section) -> dict[str, Any]:
+        text = " ".join(sentence(block.text) for block in each.blocks if isinstance(block, Paragraph))
+        data: dict[str, Any] = {"title": each.title, "text": text}
+        for block in each.blocks:
+            if isinstance(block, Table):
+                data["table"] = [[*map(sentence, row)] for row in block.rows]
+            elif isinstance(block, Diagram):
+                data["graph"] = list(graph_lines(block, unicode))
+        return data | {"steps": [*map(step, each.steps)]}
+
+    sections = [*map(section, explained(document, tex))]
+    return (
+        json.dumps({"title": document.title, "sections": sections, "gradients": dict(document.gradients)}, indent=2)
+        + "\n"
+    )

@@ -2,102 +2,103 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
-from symderive.render.layout import STATUS, Line, inline, typeset
-from symderive.render.tex import TexTypesetter, escape
-from symderive.story.records import Document, Prose, Section
+from symderive.render.boxes import Box
+from symderive.render.layout import Measure, Row, explained, groups, has_column, inline, reason_width
+from symderive.render.tex import TexTypesetter, escape, neat
+from symderive.story.records import Diagram, Display, Document, Paragraph, Prose, Section, Table
 
-WIDTH = 31.0  # in em; the standard classes give a line at least 32.5
-ROWS_TOGETHER = 12
+# In em. A column of a two-column article has 22.9 at 10 pt and 21.3 at 11 pt; the page below has 48.
+NARROW, WIDE = Measure(21.0, 1.2, 0.44, 2.0), Measure(46.0, 1.2, 0.44, 3.0)
+UNBROKEN = 0.72  # the share of a line that a fraction may take
 
-PREAMBLE = r"""\documentclass[11pt]{article}
+PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,amssymb}
-\usepackage[margin=1.1in]{geometry}
+\usepackage[margin=0.9in]{geometry}
 \setlength{\parindent}{0pt}
 \setlength{\emergencystretch}{3em}
-\allowdisplaybreaks
+\allowdisplaybreaks[1]
 \begin{document}
+\setlength{\abovedisplayskip}{5pt plus 2pt}
+\setlength{\belowdisplayskip}{5pt plus 2pt}
 """
 
 
-def fragment(document: Document) -> str:
-    """Needs only amsmath and amssymb. Each section stands alone."""
-    typesetter = TexTypesetter(document.notation, WIDTH * 0.7)
-    sections = ("\n".join(_section(section, typesetter)) for section in document.sections)
-    return "\n\n".join([rf"\section*{{\raggedright {escape(document.title)}}}", *sections]) + "\n"
+def fragment(document: Document, measure: Measure = NARROW) -> str:
+    """Needs only amsmath and amssymb. Each section stands alone, and by default fits a column or a slide."""
+    typesetter = TexTypesetter(document.notation, measure.line * UNBROKEN)
+    writer = _Writer(typesetter, measure, document.marks)
+    title = rf"\section*{{\raggedright {escape(document.title)}}}"
+    title += f"\n{{\\small\\raggedright {escape(document.preface)}\\par}}" * bool(document.preface)
+    return "\n\n".join([title, *("\n".join(writer.section(s)) for s in explained(document, typesetter))]) + "\n"
 
 
 def whole(document: Document) -> str:
-    return f"{PREAMBLE}\n{fragment(document)}\n\\end{{document}}\n"
+    return f"{PREAMBLE}\n{fragment(document, WIDE)}\n\\end{{document}}\n"
 
 
-def neat(tex: str) -> str:
-    """Without the spaces that only kept commands apart while the pieces were put together."""
-    return re.sub(r"(?<=[a-z]) (?=[}_^(),']|\\[,;])", "", re.sub(" +", " ", tex)).strip()
+def boxed(box: Box) -> Box:
+    return Box(rf"\boxed{{{box.text}}}", box.width + 0.8)
 
 
-def _section(section: Section, typesetter: TexTypesetter) -> Iterator[str]:
-    def prose(pieces: Prose) -> str:
-        return inline(pieces, typesetter, escape, lambda tex: f"${neat(tex)}$")
+class _Writer:
+    def __init__(self, typesetter: TexTypesetter, measure: Measure, marks: bool) -> None:
+        self.typesetter, self.measure, self.marks = typesetter, measure, marks
 
-    yield rf"\subsection*{{{escape(section.title)}}}"
-    if section.text:
-        yield from [r"\begin{sloppypar}\noindent", prose(section.text), r"\end{sloppypar}"]
-    if section.table:
-        header, *rows = (" & ".join(map(prose, row)) + r" \\" for row in section.table)
-        columns = "l" * len(section.table[0])
-        yield r"\begin{center}\small\renewcommand{\arraystretch}{1.6}\setlength{\tabcolsep}{4pt}"
-        yield from [
-            rf"\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
-            header + r" \hline",
-            *rows,
-            r"\end{tabular}",
-            r"\end{center}",
-        ]
-    for place, group in enumerate(_groups([*typeset(section.steps, typesetter)])):
-        if group[0].reason:
-            yield r"\smallskip\noindent " * (place == 0 and bool(section.text)) + prose(group[0].reason)
-        if _is_boxed(group[0]):
-            line = group[0]
-            yield from [
-                r"\begin{equation*}",
-                rf"  \boxed{{{neat(line.left.text + line.right.text)}}} {_tag(line)}",
-                r"\end{equation*}",
-            ]
-            continue
-        left = max(line.left.width for line in group)
-        body = _aligned(group[0], left, continues=False)
-        for line in group[1:]:
-            body += rf"{chr(10)}  \intertext{{{prose(line.reason)}}}" if line.reason else r" \\"
-            body += "\n" + _aligned(line, left, line.step.continues)
-        yield from [r"\begin{align*}", body, r"\end{align*}"]
+    def prose(self, pieces: Prose) -> str:
+        return inline(pieces, self.typesetter, escape, lambda tex: f"${neat(tex)}$")
 
+    def section(self, section: Section) -> Iterator[str]:
+        yield (
+            rf"\subsection*{{\raggedright {escape(section.title)}}}"
+            if len(section.title) > 24
+            else rf"\subsection*{{{escape(section.title)}}}"
+        )
+        if not isinstance(section.blocks[0], Paragraph):
+            yield r"\vspace{-\baselineskip}"  # a display that starts a paragraph leaves an empty line above it
+        for block, following in zip(section.blocks, [*section.blocks[1:], None], strict=True):
+            match block:
+                case Paragraph(text) if self.measure == NARROW:
+                    yield r"\noindent\emergencystretch=5em " + self.prose(text)
+                case Paragraph(text):
+                    yield self.prose(text)
+                case Display():
+                    for n, rows in enumerate(groups(block, self.typesetter, self.measure, self.marks, boxed)):
+                        yield from [r"\vspace{-\baselineskip}"] * bool(n)
+                        yield from self._aligned(rows)
+                    yield from [r"\vspace{-\baselineskip}"] * isinstance(following, Display)
+                case Table(rows):
+                    yield from self._table(rows)
+                case Diagram():
+                    from symderive.render.drawing import as_latex
 
-def _groups(lines: list[Line]) -> Iterator[list[Line]]:
-    """Steps that share a display: a chain of equalities, or entries with one reason."""
-    group: list[Line] = []
-    for line in lines:
-        joins = (line.step.continues or not line.reason) and len(group) < ROWS_TOGETHER
-        if group and not (joins and not _is_boxed(line) and not _is_boxed(group[0])):
-            yield group
-            group = []
-        group.append(line)
-    if group:
-        yield group
+                    yield from as_latex(block, self.typesetter, self.measure.line)
 
+    def _aligned(self, rows: list[Row]) -> Iterator[str]:
+        """A reason that has no room in a column is a tag, which amsmath moves below a line that it would touch."""
+        in_column, lines = has_column(rows, self.measure), []
+        for row in rows:
+            first, *rest = (neat(line.text) for line in row.lines)
+            own = [f"{neat(row.left.text)} &{first}".strip(), *(rf"&\quad {{}}{line}" for line in rest)]
+            reason, number = self.prose(row.reason), f"({row.number})" if row.number else ""
+            if reason and in_column:
+                own[-1] += rf" && \text{{\small {reason}}}" + rf" \tag{{{row.number}}}" * bool(number)
+            elif reason:
+                if reason_width(row.reason, self.measure) > self.measure.line - 3:
+                    reason = rf"\parbox[t]{{0.8\linewidth}}{{\raggedleft {reason}}}"
+                own[-1] += rf" \tag*{{{{\small {reason}}}" + rf"\quad {number}" * bool(number) + "}"
+            elif number:
+                own[-1] += rf" \tag{{{row.number}}}"
+            lines += own
+        yield from [r"\begin{align*}", " \\\\\n".join(f"  {line}" for line in lines), r"\end{align*}"]
 
-def _is_boxed(line: Line) -> bool:
-    return line.step.result and line.left.width + line.right.width < WIDTH - 1
-
-
-def _aligned(line: Line, left: float, continues: bool) -> str:
-    first, *rest = map(neat, line.rows(WIDTH, left))
-    newline = r" \displaybreak[0]" * (len(rest) > ROWS_TOGETHER) + " \\\\\n"
-    rows = [f"  {'' if continues else neat(line.left.text) + ' '}&{first}", *(rf"  &\quad {{}}{row}" for row in rest)]
-    return f"{newline.join(rows)} {_tag(line)}"
-
-
-def _tag(line: Line) -> str:
-    return rf"\tag*{{\footnotesize\emph{{{STATUS[line.step.check]}}}}}"
+    def _table(self, cells: tuple[tuple[Prose, ...], ...]) -> Iterator[str]:
+        """In a narrow column, each row becomes a short table of its own."""
+        header, *rows = ([*map(self.prose, row)] for row in cells)
+        tables = [[header, *rows]] if self.measure != NARROW else [[*zip(header, row, strict=True)] for row in rows]
+        for first, *rest in tables:
+            yield r"\begin{center}\small\renewcommand{\arraystretch}{1.6}"
+            yield rf"\begin{{tabular}}{{@{{}}{'l' * len(first)}@{{}}}}"
+            yield from [" & ".join(first) + r" \\ \hline", *(" & ".join(row) + r" \\" for row in rest)]
+            yield from [r"\end{tabular}", r"\end{center}"]

@@ -1,43 +1,150 @@
-"""What the formats share in laying out steps."""
+"""What the formats share in laying out a page: signs explained before they are used, and steps put into rows."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from symderive.render.boxes import EMPTY, Binds, Box, lines, row
+from symderive.render.boxes import EMPTY, Binds, Box, around, lines, row
+from symderive.render.glossary import explanation
 from symderive.render.typesetter import Typesetter
-from symderive.story.records import Check, Prose, Step
+from symderive.story.records import Block, Check, Display, Document, Paragraph, Prose, Reference, Section, Table
+from symderive.syntax.tree import Formula
 
-STATUS: dict[Check, str] = {"definition": "definition", "proved": "proved", "numeric": "confirmed numerically"}
+MARKS: dict[Check, str] = {"numeric": "confirmed numerically", "undecided": "could not be checked"}
+WIDEST_LEFT = 0.4  # the share of a line beyond which a left side stands on a line of its own
 
 
-class Line(NamedTuple):
-    """A step, typeset. `reason` is empty where it repeats that of the step before."""
+class Measure(NamedTuple):
+    """The room that a format has, in its own unit."""
 
-    step: Step
-    reason: Prose
+    line: float
+    indent: float  # of a line that goes on from the one before
+    letter: float  # the width of a letter in a reason
+    gap: float  # before a reason
+
+
+@dataclass(frozen=True)
+class Row:
+    """One or more steps. `right` starts with the sign of the first."""
+
     left: Box
     right: Box
+    reason: Prose
+    number: int | None
+    continues: bool
+    lines: tuple[Box, ...] = ()  # `right`, broken to fit
 
-    def rows(self, width: float, left: float | None = None) -> list[str]:
-        """The right side in rows that fit beside a left side of that width, with room for an indent."""
-        room = width - (self.left.width if left is None else left)
-        return lines(self.right, room if self.right.width <= room else max(room - 1, width / 3))
+    @property
+    def width(self) -> float:
+        return max(line.width for line in self.lines)
 
 
-def typeset(steps: Sequence[Step], typesetter: Typesetter) -> Iterator[Line]:
-    before: Prose = ()
-    for step in steps:
-        left, right = typesetter.sides(step.formula)
-        if left.width > 0.4 * typesetter.widest:  # too long to leave room beside it
-            left, right = EMPTY, row([left, right], Binds.RELATION)
-        yield Line(step, () if step.reason == before else step.reason, left, right)
-        before = step.reason
+def explained(document: Document, typesetter: Typesetter) -> Iterator[Section]:
+    """The sections, with each sign explained just before its first use."""
+    told: set[str] = set()
+    for section in document.sections:
+        blocks: list[Block] = []
+        for block in section.blocks:
+            for step in block.steps if isinstance(block, Display) else ():
+                typesetter.set(step.left), typesetter.set(step.right)
+            for cell in (cell for cells in block.rows for cell in cells) if isinstance(block, Table) else ():
+                inline(cell, typesetter, str, str)
+            new = [] if isinstance(block, Paragraph) else [key for key in typesetter.used if key not in told]
+            told.update(new)
+            if text := explanation(new):
+                last = blocks[-1] if blocks else None
+                blocks[len(blocks) - isinstance(last, Paragraph) :] = [Paragraph((*getattr(last, "text", ()), *text))]
+            blocks.append(block)
+        yield Section(section.title, tuple(blocks))
+
+
+def groups(
+    display: Display, typesetter: Typesetter, measure: Measure, marks: bool, boxed: Callable[[Box], Box]
+) -> list[list[Row]]:
+    """The rows of a display, in as few groups as can each be aligned at their signs."""
+    chains: list[list[Row]] = []
+    for each in _rows(display, typesetter, measure, marks, boxed):
+        if not (each.continues and chains):
+            chains.append([])
+        chains[-1].append(each)
+    found: list[list[Row]] = []
+    for chain in (_broken(chain, measure) for chain in chains):
+        both = [*found[-1], *chain] if found else []
+        if (
+            both
+            and width_of(both) <= measure.line
+            and has_column(both, measure) >= has_column(chain, measure) * has_column(found[-1], measure)
+        ):
+            found[-1] = both
+        else:
+            found.append(chain)
+    return found
+
+
+def width_of(rows: list[Row]) -> float:
+    return max(each.left.width for each in rows) + max(each.width for each in rows)
+
+
+def reason_width(reason: Prose, measure: Measure) -> float:
+    return measure.letter * sum(len(piece) if isinstance(piece, str) else 4 for piece in reason)
+
+
+def has_column(rows: list[Row], measure: Measure) -> bool:
+    """Whether the reasons fit in a column beside the mathematics, with the numbers after them."""
+    reasons = max(reason_width(each.reason, measure) for each in rows)
+    number = 6 * measure.letter * any(each.number for each in rows)
+    return width_of(rows) + measure.gap + reasons + number <= measure.line
+
+
+def _broken(chain: list[Row], measure: Measure) -> list[Row]:
+    first = chain[0]
+    widest = max(each.right.width for each in chain)
+    if first.left.width > WIDEST_LEFT * measure.line and first.left.width + widest > measure.line:
+        alone = Row(EMPTY, first.left, (), None, False)
+        chain = [alone, replace(first, left=EMPTY, continues=True), *chain[1:]]
+    room = measure.line - chain[0].left.width
+    return [replace(each, lines=tuple(lines(each.right, room, measure.indent))) for each in chain]
+
+
+def _rows(
+    display: Display, typesetter: Typesetter, measure: Measure, marks: bool, boxed: Callable[[Box], Box]
+) -> list[Row]:
+    rows: list[Row] = []
+    margin = 0.0  # the width of the left side of the latest chain
+    shared = False  # whether the latest row holds two equations
+    steps = display.steps
+    for before, step, following in zip([None, *steps], steps, [*steps[1:], None], strict=False):
+        left, side = typesetter.set(step.left), typesetter.set(step.right)
+        fits = left.width + side.width + 3 * measure.indent <= measure.line
+        right = around(typesetter.mark(step.sign), boxed(side) if step.boxed and fits else side, binds=Binds.RELATION)
+        mark = MARKS.get(step.check) if marks else None
+        if rows and step.joins and not mark and not (step.number and rows[-1].number):
+            last = rows[-1]
+            more = right if step.continues else around(typesetter.mark("beside"), around(left, right))
+            goes_on = not step.continues and following is not None and following.continues and not following.joins
+            needed = margin + last.right.width + more.width + measure.gap + reason_width(last.reason, measure)
+            if needed + 6 * measure.letter * bool(step.number or last.number) <= measure.line and not goes_on:
+                rows[-1] = replace(
+                    last, right=row([last.right, more], Binds.RELATION), number=last.number or step.number
+                )
+                shared = shared or not step.continues
+                continue
+        continues = step.continues and not shared
+        margin, shared = margin if continues else left.width, False
+        repeats = step.joins and before is not None and before.reason == step.reason
+        reason = (*step.reason, f"; {mark}") if mark else () if repeats or step.quiet else step.reason
+        rows.append(Row(EMPTY if continues else left, right, reason, step.number, continues))
+    return rows
 
 
 def inline(prose: Prose, typesetter: Typesetter, text: Callable[[str], str], math: Callable[[str], str]) -> str:
     """Prose in a format, given how that format escapes text and marks mathematics."""
-    return "".join(
-        text(piece) if isinstance(piece, str) else math(typesetter.set(piece).text.strip()) for piece in prose
-    ).strip()
+
+    def written(piece: str | Formula | Reference) -> str:
+        if isinstance(piece, Reference):
+            return f"({piece.number})"
+        return text(piece) if isinstance(piece, str) else math(typesetter.set(piece).text.strip())
+
+    return "".join(map(written, prose)).strip()

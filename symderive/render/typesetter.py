@@ -1,56 +1,71 @@
-"""The conventions of written mathematics that every format shares: brackets, transposes, products."""
+"""The conventions of written mathematics that every format shares. What is set has one reading."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symderive.algebra.quantities import Quantity
 from symderive.render.boxes import EMPTY, Binds, Box, around, row
-from symderive.story.names import LETTERED, Notation, Spelled
-from symderive.story.records import relation, words
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.formula import REDUCTIONS, Formula
+from symderive.render.products import factors, in_rows, spread, without_minus
+from symderive.render.symbols import Symbols
+from symderive.story.formulas import (
+    ONE,
+    ZERO,
+    Blank,
+    Cases,
+    Function,
+    Grid,
+    Listed,
+    Prime,
+    Relation,
+    Sign,
+    Space,
+    add,
+    call,
+    ends_in_sum,
+    minus,
+    over,
+    relation,
+    times,
+)
+from symderive.story.names import Spelled
+from symderive.story.notation import Notation
+from symderive.syntax import tree
+from symderive.syntax.lowering import counts
+from symderive.syntax.tree import (
+    Along,
+    Apply,
+    Binary,
+    Call,
+    Compare,
+    Constant,
+    Differentiate,
+    Formula,
+    Label,
+    Letter,
+    Logic,
+    Name,
+    Negate,
+    Number,
+    Over,
+    Pick,
+    SizeName,
+    Table,
+    Transpose,
+)
 
 SIGNS = {">": ">", ">=": "≥", "<": "<", "<=": "≤", "==": "=", "!=": "≠"}
-WORDED = {"maximum": "max", "minimum": "min", "logdet": "log det", "trace": "tr", "lgamma": "log Γ", "relu": "ReLU"}
+WORDED = {"maximum": "max", "minimum": "min", "trace": "tr", "relu": "ReLU", "atan": "arctan", "stop_gradient": "sg"}
+LETTERED = {"sigmoid": "σ", "digamma": "ψ", "ndtr": "Φ"}
+TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")  # a power of one stands on its name
 
-Factor = tuple[Formula, bool]  # an operand of a matrix product, and whether it is transposed
 
-
-class Typesetter(ABC):
-    """Sets formulas as boxes. Nothing that cannot be broken is wider than `widest`."""
+class Typesetter(Symbols):
+    """Sets formulas as boxes."""
 
     def __init__(self, notation: Notation, widest: float) -> None:
-        self.notation, self.widest = notation, widest
+        super().__init__(notation, widest)
         self._boxes: dict[int, tuple[Formula, Box]] = {}
-
-    @abstractmethod
-    def symbol(self, name: Spelled, bold: bool = False, subscripts: Sequence[str] = ()) -> Box: ...
-
-    @abstractmethod
-    def mark(self, text: str) -> Box:
-        """A sign, a separator or a fixed symbol, given in Unicode. A space is the gap between factors."""
-
-    @abstractmethod
-    def upright(self, text: str, function: bool = False) -> Box: ...
-
-    @abstractmethod
-    def fenced(self, box: Box, fences: str = "()") -> Box: ...
-
-    @abstractmethod
-    def raised(self, base: Box, exponent: Box) -> Box: ...
-
-    @abstractmethod
-    def lowered(self, base: Box, below: Sequence[str] | Box) -> Box: ...
-
-    @abstractmethod
-    def matrix(self, rows: list[list[Box]]) -> Box: ...
-
-    def stacked(self, op: str, *boxes: Box) -> Box | None:
-        """A fraction ("/"), a root ("sqrt") or "cases" in two dimensions, where the format has that."""
-        return None
 
     def set(self, formula: Formula) -> Box:
         # A part is often set more than once, to see which layout fits. Hashing a formula would walk all of it.
@@ -59,257 +74,289 @@ class Typesetter(ABC):
         return self._boxes[id(formula)][1]
 
     def _set(self, formula: Formula) -> Box:
-        args = formula.args
-        match formula.op:
-            case "name":
-                return self._quantity(formula.value)
-            case "entry":
-                return self._quantity(*formula.value)
-            case "size":
-                return self.symbol(self.notation.spell(formula.value))
-            case "number":
-                return self._number(formula.value)
-            case "pi":
-                return self.symbol(Spelled("π"))
-            case "words":
-                return self.upright(formula.value) if formula.value.isascii() else self.mark(formula.value)
-            case "delta":
-                return self.symbol(Spelled("δ"), subscripts=formula.value)
-            case "+" | "-":
-                right = around(self.mark(formula.op.replace("-", "−")), self._within(args[1], Binds.OPEN))
-                return row([self._within(args[0], Binds.SUM), right], Binds.SUM)
-            case "neg":
-                return around(self.mark("neg"), self._within(args[0], Binds.OPEN), binds=Binds.NEGATION)
-            case "*":
-                return self._times(*args)
-            case "/":
-                return self._over(*args)
-            case "**":
-                exponent = around(self.mark("⊙") if args[0].shape else EMPTY, self.set(args[1]))
-                return self._power(self._within(args[0], Binds.ATOM), exponent)
-            case "@" if unsigned := _without_minus(formula):
-                return self.set(build.apply("neg", unsigned))
-            case "@" | "outer" | "T":
-                return self._matrix_product(_factors(formula))
-            case op if op in SIGNS:
-                return self.set(relation(args[0], SIGNS[op], args[1]))
-        return self._display(formula) or self._function(formula)
+        match formula:
+            case Name() | Pick() | Label():
+                return self.picked(formula)
+            case SizeName(name) | Letter(name):
+                return self.symbol(self.notation.spell(name))
+            case Number(digits):
+                return self._number(digits)
+            case Constant(name):
+                return self.mark("∞") if name == "inf" else self.lettered("π", "pi", "pi")
+            case Negate(operand):
+                return around(self.mark("neg"), self._within(operand, Binds.OPEN), binds=Binds.NEGATION)
+            case Binary("@") if unsigned := without_minus(formula):
+                return self.set(Negate(unsigned))
+            case Binary("@") | Call("outer") | Transpose():
+                return self._product(formula)
+            case Binary(op, left, right):
+                return self._binary(op, spread(left, formula.shape), spread(right, formula.shape))
+            case Compare(op, left, right):
+                sides = [
+                    self.place(s) if counts(formula) else self.set(spread(s, formula.shape)) for s in (left, right)
+                ]
+                return row([sides[0], around(self.mark(SIGNS[op]), sides[1])], Binds.RELATION)
+            case Logic(op, conditions):
+                each = [self.fenced(self.set(c)) if isinstance(c, Logic) else self.set(c) for c in conditions]
+                return row([each[0], *(around(self.mark(op), box) for box in each[1:])], Binds.RELATION)
+            case Differentiate():
+                return self.differentiated(formula)
+            case Call(function, args):
+                return self._call(function, [spread(arg, formula.shape) for arg in args] if args[1:] else args)
+            case Along():
+                return self._along(formula)
+            case Over():
+                return self._over(formula)
+            case Table(body, ranges):
+                return self.lowered(self.fenced(self.set(body), "[]"), [self.set(Letter(i)) for i, _ in ranges])
+        return self._display(formula)
 
-    def sides(self, formula: Formula) -> tuple[Box, Box]:
-        """What stands left of a line's first relation, and all the rest."""
-        first, *others = formula.args if formula.op == "beside" else [formula]
-        if first.op != "relation":
-            return EMPTY, self.set(formula)
-        rest = row(self._related(first), Binds.RELATION)
-        return self.set(first.args[0]), self._joined([rest, *map(self.set, others)], "beside")
-
-    def _display(self, formula: Formula) -> Box | None:
-        """The operations that only a derivation has."""
-        args = formula.args
-        match formula.op:
-            case "relation":
-                return row([self.set(args[0]), *self._related(formula)], Binds.RELATION)
-            case "beside":
-                return self._joined([*map(self.set, args)], "beside")
-            case "list":
-                return self._listed(args, formula.value)
-            case "call":
-                return around(self.set(args[0]), self._listed(args[1:]))
-            case "at":
-                return self.lowered(self._within(args[0], Binds.ATOM), formula.value)
-            case "over":
-                function, below = formula.value
-                head = self.lowered(self.mark(function), self.set(below) if isinstance(below, Formula) else [below])
-                return around(around(head, self.mark(" ")), self._within(args[0], Binds.OPEN), binds=Binds.OPEN)
-            case "partial":
-                return self._partial(*(self._within(arg, Binds.ATOM) for arg in args), outer=bool(args[-1].shape))
-            case "space":
-                base = self.set(args[0]) if args else self.mark("ℝ")
-                sizes = [self.set(build.size(size)) for size in formula.value]
-                return self.raised(base, self._joined(sizes, "×")) if sizes else base
-            case "matrix":
-                boxes, columns = [*map(self.set, args)], formula.value
+    def _display(self, formula: Formula) -> Box:
+        """The formulas that only a page has, and the model's own functions."""
+        match formula:
+            case Sign(text):
+                return self.mark(text)
+            case Function(function):
+                return self._head(function)
+            case Blank():
+                return self.mark("blank")
+            case Relation(sides, signs):
+                rest = (around(self.mark(sign), self.set(side)) for sign, side in zip(signs, sides[1:], strict=True))
+                return row([self.set(sides[0]), *rest], Binds.RELATION)
+            case Listed(items, fences):
+                return self._listed(items, fences)
+            case Space(values, sizes):
+                shape = [self.set(tree.size(size)) for size in sizes]
+                return self.raised(self.set(values), self.joined(shape, "×")) if sizes else self.set(values)
+            case Grid(entries, columns):
+                boxes = [*map(self.set, entries)]
+                columns = len(boxes) if columns == 1 and self.notation.vectors == "rows" else columns
                 rows = [boxes[start : start + columns] for start in range(0, len(boxes), columns)]
-                matrix, listed = self.matrix(rows), self._joined([self._joined(each, ",") for each in rows], ";")
-                return matrix if matrix.width <= self.widest * 1.25 else self.fenced(listed, "[]")
-            case "cases":
-                return self._cases(args)
-        return None
-
-    def _function(self, formula: Formula) -> Box:
-        op, args = formula.op, formula.args
-        match op, args:
-            case "eye", _:
-                return self.symbol(Spelled("I"), bold=True)
-            case "ones", _:
-                return self.symbol(Spelled("1"), bold=True)
-            case "where", (condition, then, otherwise):
-                if (then, otherwise) == (build.number(1), build.number(0)):
-                    return around(self.mark("𝕀"), self.fenced(self.set(condition), "[]"))
-                if not condition.shape:
-                    return self._cases((then, condition, otherwise, words("otherwise")))
-            case "inv", (matrix,):
-                return self._power(self._within(matrix, Binds.ATOM), self.set(build.apply("neg", build.number(1))))
-            case (("abs" | "norm"), (operand,)) if op == "abs" or len(formula.value) == len(operand.shape):
-                return self.fenced(self.set(operand), "||" if op == "abs" else "‖‖")
-            case "sqrt", (operand,):
-                return self._fitting("sqrt", self.set(operand)) or around(
-                    self.mark("√"), self._within(operand, Binds.ATOM), binds=Binds.POWER
-                )
-            case "exp", (operand,):
-                exponent = self.set(operand)
-                if not operand.shape and not exponent.tall and (power := self._fitting("exp", exponent)):
-                    return power
-            case "log", (operand,) if operand.op in ("name", "entry", "number", "call"):
-                return around(around(self.upright(op, True), self.mark(" ")), self.set(operand), binds=Binds.OPEN)
-            case (("log1p" | "expm1"), (operand,)):
-                one = build.number(1)
-                plain = (
-                    build.apply("log", build.apply("+", one, operand)),
-                    build.apply("-", build.apply("exp", operand), one),
-                )
-                return self.set(plain[op == "expm1"])
-            case "polygamma", (order, operand):
-                return around(
-                    self.raised(self.symbol(Spelled("ψ")), self.fenced(self.set(order))), self._listed([operand])
-                )
-        if op in REDUCTIONS and len(formula.value) < len(args[0].shape):
-            op = f"{'row' if formula.value == (1,) else 'col'}{op}"
-        lettered = op in LETTERED and op not in self.notation.as_typed
-        head = self.symbol(Spelled(LETTERED[op])) if lettered else self.upright(WORDED.get(op, op), True)
-        return around(head, self._listed(args))
-
-    def _quantity(self, quantity: Quantity, subscripts: Sequence[str] | None = None) -> Box:
-        of = quantity.derivative and quantity.derivative.by[0]
-        if of and quantity.role == "adjoint":
-            return self._partial(self.symbol(self.notation.spell("loss")), self._quantity(of, subscripts))
-        name = self.notation.spell(quantity.name)
-        box = self.symbol(name, bold=subscripts is None and bool(quantity.shape), subscripts=subscripts or ())
-        return around(box, self.fenced(self._quantity(of))) if of else box
+                matrix, listed = self.matrix(rows), self.joined([self.joined(each, ",") for each in rows], ";")
+                return matrix if matrix.width <= self.widest else self.fenced(listed, "[]")
+            case Cases(_, args):
+                return self._cases(args[::2], args[1::2])
+            case Prime(function, (Call(_, args) | Apply(_, args),)):
+                return around(around(self._head(function), self.mark("′")), self._listed(args))
+        assert isinstance(formula, Apply)
+        head = self.symbol(self.notation.spell(formula.function)) if formula.function else EMPTY
+        return around(head, self._listed(formula.args))
 
     def _number(self, digits: str) -> Box:
-        mantissa, _, exponent = digits.partition("e")
+        mantissa, _, exponent = digits.lower().replace("_", "").partition("e")
         if not exponent:
-            return self.mark(digits.removesuffix(".0").replace("-", "−"))
-        power = self._power(self.mark("10"), self._number(str(int(exponent))))
-        return power if mantissa == "1" else row([self.mark(mantissa), self.mark("·"), power], Binds.ENTRYWISE)
+            return self.mark(mantissa)
+        scale = self.power(self.mark("10"), self.set(tree.number(int(exponent))))
+        return scale if mantissa == "1" else around(self.mark(mantissa), self.mark("×"), scale, Binds.OPEN)
 
-    def _partial(self, of: Box, *by: Box, outer: bool = False) -> Box:
-        d, two = self.mark("∂"), self.mark("2")
-        if len(by) == 2 and outer:
-            by = by[0], self._power(by[1], self.mark("ᵀ"))
-        below = [around(d, self._power(by[0], two))] if by[1:] == by[:1] else [around(d, each) for each in by]
-        above, under = around(self.raised(d, two) if len(by) == 2 else d, of), self._joined(below, " ")
-        return self._fitting("/", above, under) or around(above, self.mark("/"), under, Binds.OPEN)
+    def _binary(self, op: str, left: Formula, right: Formula) -> Box:
+        if op in ("+", "-"):
+            first = self._within(left if isinstance(right, Over) else _closed(left), Binds.SUM)
+            return row([first, around(self.mark(op.replace("-", "−")), self._within(right, Binds.OPEN))], Binds.SUM)
+        if op == "**" and left.shape and isinstance(left, Name | Pick) and right == tree.number(2):
+            return self._times(left, left)
+        if op == "**":
+            if isinstance(left, Call) and left.function in TRIGONOMETRIC and isinstance(right, Number):
+                return around(self.raised(self._head(left.function), self.set(right)), self._listed(left.args))
+            self.used |= {"power": None} if left.shape else {}
+            exponent = around(self.mark("entrywise") if left.shape else EMPTY, self.set(right))
+            applied = isinstance(left, Call | Along | Apply) and getattr(left, "function", "") not in ("norm", "abs")
+            return self.power(self.fenced(self.set(left)) if applied else self.set(left), exponent)
+        if op == "//":
+            return self.fenced(self.set(over(left, right)), "⌊⌋")
+        if unsigned := without_minus(left):
+            # The brackets of (−a/b) c keep a gradient that has been written in apart from what it multiplies.
+            kept = op == "*" and isinstance(left, Negate) and isinstance(unsigned, Binary) and unsigned.op == "/"
+            if not kept:
+                return self.set(Negate(Binary("*" if op == "*" else "/", unsigned, right)))
+        return self._times(left, right) if op == "*" else self._quotient(left, right)
 
     def _times(self, left: Formula, right: Formula) -> Box:
-        if unsigned := _without_minus(left):
-            return self.set(build.apply("neg", Formula("*", (unsigned, right), left.shape or right.shape)))
         if left.shape and right.shape:
-            first, second = (self._factor(side, Binds.ENTRYWISE, side.op in ("@", "outer")) for side in (left, right))
+            self.used["odot"] = None
+            first, second = (self._factor(side, Binds.ENTRYWISE, len(factors(side)) > 1) for side in (left, right))
             return row([first, around(self.mark("⊙"), second)], Binds.ENTRYWISE)
-        first, second = (self._factor(side, Binds.SUM, side.op == "@" and not side.shape) for side in (left, right))
-        return self._juxtaposed(first, second, dot=_starts_with_digit(right))
+        first, second = (
+            self._factor(side, Binds.SUM, len(factors(side)) > 1 and not side.shape) for side in (left, right)
+        )
+        return self.juxtaposed(first, second, dot=_starts_with_digit(right))
 
     def _factor(self, formula: Formula, binds: Binds, is_other_product: bool) -> Box:
         """Where two kinds of product meet, brackets say which comes first."""
         return self.fenced(self.set(formula)) if is_other_product else self._within(formula, binds)
 
-    def _juxtaposed(self, first: Box, second: Box, dot: bool = False) -> Box:
-        first = first if first.binds >= Binds.PRODUCT else self.fenced(first)
-        second = second if second.binds >= Binds.OPEN else self.fenced(second)
-        return row([first, around(self.mark("·" if dot else " "), second)], min(second.binds, Binds.PRODUCT))
-
-    def _over(self, top: Formula, bottom: Formula) -> Box:
-        if unsigned := _without_minus(top):
-            return self.set(build.apply("neg", Formula("/", (unsigned, bottom), top.shape or bottom.shape)))
+    def _quotient(self, top: Formula, bottom: Formula) -> Box:
         above, below, one = self.set(top), self.set(bottom), self.mark("1")
+        if bottom.shape:
+            self.used["quotient"] = None
         # A plain divisor of something long stands in front of it, as in ½(ŷ − y)².
-        in_front = (
-            not bottom.shape and not below.tall and (above.tall or ((top.shape or bottom.op == "number") and top.args))
-        )
-        stacked = None if in_front else self._fitting("/", above, below)
-        if stacked is None and (factor := self._fitting("/", one, below)) and not bottom.shape:
-            return self._juxtaposed(factor, above, dot=_starts_with_digit(top))
-        if stacked is None and top.op == "over":
-            return self._juxtaposed(self.set(build.apply("/", build.number(1), bottom)), above)
+        long = above.tall or ((top.shape or isinstance(bottom, Number)) and not isinstance(top, Name | Pick | Number))
+        stacked = None if long and not bottom.shape and not below.tall else self.fitting("/", above, below)
+        if stacked is None and (factor := self.fitting("/", one, below)) and not bottom.shape:
+            return self.juxtaposed(factor, above, dot=_starts_with_digit(top))
+        if stacked is None and ends_in_sum(top) and not bottom.shape:
+            return self.juxtaposed(self.set(over(ONE, bottom)), above)
         slash = around(self.mark("/"), self._within(bottom, Binds.POWER))
         return stacked or row([self._within(top, Binds.PRODUCT), slash], Binds.OPEN)
 
-    def _power(self, base: Box, exponent: Box) -> Box:
-        if exponent.width > self.widest:
-            return around(self.upright("pow", True), self.fenced(self._joined([base, exponent], ",")))
-        return replace(self.raised(base, exponent), binds=Binds.POWER)
+    def _product(self, formula: Formula) -> Box:
+        operands = factors(formula)
+        operands = in_rows(operands, formula.shape) if self.notation.vectors == "rows" else operands
+        boxes = [self.transposed(self.set(f)) if turned else self._within(f, Binds.PRODUCT) for f, turned in operands]
+        box = boxes[0]
+        for following in boxes[1:]:
+            box = self.juxtaposed(box, following)
+        return box
 
-    def _matrix_product(self, factors: Sequence[Factor]) -> Box:
-        boxes = [
-            self._power(self._within(operand, Binds.ATOM), self.mark("ᵀ"))
-            if turned
-            else self._within(operand, Binds.PRODUCT)
-            for operand, turned in factors
-        ]
-        return boxes[0] if len(boxes) == 1 else replace(self._joined(boxes, " "), binds=Binds.PRODUCT)
+    def _head(self, function: str) -> Box:
+        if function in LETTERED:
+            return self.lettered(LETTERED[function], function, function)
+        self.used[function] = None
+        return self.upright(WORDED.get(function, function), True)
 
-    def _cases(self, args: Sequence[Formula]) -> Box:
-        values = [self.set(value) for value in args[::2]]
+    def _call(self, function: str, args: Sequence[Formula]) -> Box:
+        if args[0].shape and function not in ("diag", "trace"):
+            self.used["function"] = None
+        match function, args:
+            case "eye", _:
+                return self.lettered("I", "Id", "eye", bold=True)
+            case "ones", _:
+                self.used["ones"] = None
+                return self.symbol(Spelled("1"), bold=True)
+            case "where", (condition, then, otherwise) if (then, otherwise) == (ONE, ZERO):
+                return self._indicator(condition)
+            case "where", (condition, then, otherwise) if not condition.shape:
+                return self._cases((then, otherwise), (condition, None))
+            case "abs", (operand,):
+                return self.fenced(self.set(operand), "||")
+            case "sqrt", (operand,):
+                plain = around(self.mark("√"), self._within(operand, Binds.ATOM), binds=Binds.POWER)
+                return self.fitting("sqrt", self.set(operand)) or plain
+            case "exp", (operand,) if not operand.shape and not self.set(operand).tall and self.notation.is_free("e"):
+                if power := self.fitting("exp", self.set(operand)):
+                    return power
+            case "log", (Name() | Pick() | Number() | Apply() as operand,):
+                return around(around(self._head("log"), self.mark("word")), self.set(operand), binds=Binds.OPEN)
+            case (("log2" | "log10"), _):
+                return around(self.lowered(self._head("log"), [self.mark(function[3:])]), self._listed(args))
+            case "log1p", (operand,):
+                return self.set(call("log", add(ONE, operand)))
+            case "expm1", (operand,):
+                return self.set(minus(call("exp", operand), ONE))
+            case "lgamma", _:
+                gamma = around(self.lettered("Γ", "Gamma", "lgamma"), self._listed(args))
+                return around(around(self._head("log"), self.mark("word")), gamma, binds=Binds.OPEN)
+            case "polygamma", (order, operand):
+                return around(self.raised(self._head("digamma"), self.fenced(self.set(order))), self._listed([operand]))
+        return around(self._head(function), self._listed(args))
+
+    def _indicator(self, condition: Formula) -> Box:
+        match condition:
+            case Compare("==", Letter(), Letter()) if self.notation.is_free("δ"):
+                self.used["delta"] = None
+                return self.symbol(Spelled("δ"), subscripts=[*map(self.place, condition.parts)])
+        self.used["indicator"] = None
+        return around(self.mark("𝕀"), self.fenced(self.set(condition), "[]"))
+
+    def _along(self, formula: Along) -> Box:
+        function, operand, rank = formula.function, formula.operand, len(formula.operand.shape)
+        if factors(formula) != [(formula, False)]:
+            return self._product(formula)
+        if function == "inv":
+            return self.power(self.set(operand), self.set(Negate(ONE)))
+        if function == "logdet":
+            size = self.fenced(self.set(Along("det", operand, formula.axes)), "||")
+            return around(around(self._head("log"), self.mark("word")), size, binds=Binds.OPEN)
+        if function == "norm" and len(formula.axes) == rank:
+            self.used["norm"] = None
+            return self.fenced(self.set(operand), "‖‖")
+        if rank == 2 and function == "mean" and formula.axes == (0,):
+            return self.set(over(Along("sum", operand, (0,)), tree.size(operand.shape[0])))
+        if rank == 2 and len(formula.shape) == 1:
+            function = f"{'row' if formula.axes == (1,) else 'col'}{function}"
+        elif rank > 1 and formula.shape == operand.shape:
+            self.used["rows" if rank == 2 else "last axis"] = None
+        return around(self._head(function), self._listed([operand]))
+
+    def _over(self, formula: Over) -> Box:
+        function, body, ranges, condition = formula.function, formula.body, formula.ranges, formula.condition
+        if function == "logsumexp":
+            inner = self.set(replace(formula, function="sum", body=call("exp", body)))
+            return around(around(self._head("log"), self.mark("word")), inner, binds=Binds.OPEN)
+        if function == "mean":
+            count = (
+                replace(formula, function="sum", body=ONE) if condition else times(*(tree.size(n) for _, n in ranges))
+            )
+            return self.juxtaposed(self.set(over(ONE, count)), self.set(replace(formula, function="sum")))
+        if function == "norm":
+            return self.set(call("sqrt", replace(formula, function="sum", body=Binary("**", body, tree.number(2)))))
+        heads = [self._range(function, letter, size) for letter, size in ranges]
+        if condition and len(ranges) == 1 and (restricted := self._restriction(ranges[0].letter, condition)):
+            heads = [self.limits(function, restricted)]
+        elif condition and function == "sum":
+            body = times(*(call("where", c, ONE, ZERO) for c in _conjuncts(condition)), body)
+        elif condition:
+            body = call("where", condition, body, Negate(Constant("inf")))
+        term = self._within(body, Binds.OPEN)
+        term = self.fenced(term) if term.binds == Binds.ENTRYWISE and function != "sum" else term
+        head = replace(row(heads, Binds.ATOM), parts=())
+        return around(head, term, binds=Binds.OPEN)
+
+    def _range(self, function: str, letter: str, size: str) -> Box:
+        first = self.notation.first
+        last = tree.number(int(size) - 1 + first) if size.isdigit() else tree.size(size)
+        last = last if first or size.isdigit() else minus(last, ONE)
+        if function == "sum":
+            return self.limits(function, self.set(relation(Letter(letter), "=", tree.number(first))), self.set(last))
+        return self.limits(function, self.set(relation(tree.number(first), "≤", Letter(letter), "≤", last)))
+
+    def _restriction(self, letter: str, condition: Formula) -> Box | None:
+        """j ≠ y, or t: wₜ = v, where that is short enough to stand below a sum."""
+        if not (isinstance(condition, Compare) and counts(condition)):
+            return None
+        own = condition.left == Letter(letter)
+        return (
+            self.set(condition)
+            if own
+            else around(around(self.set(Letter(letter)), self.mark("such")), self.set(condition))
+        )
+
+    def _cases(self, values: Sequence[Formula], conditions: Sequence[Formula | None]) -> Box:
+        boxes = [*map(self.set, values)]
         tests = [
-            self.set(test)
-            if test.op == "words"
-            else around(around(self.upright("if"), self.mark("gap")), self.set(test))
-            for test in args[1::2]
+            around(around(self.upright("if"), self.mark("gap")), self.set(test)) if test else self.upright("otherwise")
+            for test in conditions
         ]
-        cases = [
-            row([value, around(self.mark("gap"), test)], Binds.ATOM) for value, test in zip(values, tests, strict=True)
-        ]
-        return self._fitting("cases", *values, *tests) or self.fenced(self._joined(cases, ";"), "{}")
-
-    def _related(self, formula: Formula) -> list[Box]:
-        return [
-            around(self.mark(sign), self.set(side)) for sign, side in zip(formula.value, formula.args[1:], strict=True)
-        ]
+        rows = [row([box, around(self.mark("gap"), test)], Binds.ATOM) for box, test in zip(boxes, tests, strict=True)]
+        return self.fitting("cases", *boxes, *tests) or self.fenced(self.joined(rows, ";"), "{}")
 
     def _listed(self, items: Sequence[Formula], fences: str = "()") -> Box:
-        return self.fenced(self._joined([*map(self.set, items)], ","), fences)
-
-    def _joined(self, boxes: Sequence[Box], separator: str) -> Box:
-        ended = [around(EMPTY, box, self.mark(separator)) for box in boxes[:-1]]
-        return row([*ended, boxes[-1]], Binds.RELATION) if ended else boxes[0]
+        box = self.joined([*map(self.set, items)] or [EMPTY], ",")
+        return self.fenced(box, fences) if fences else box
 
     def _within(self, formula: Formula, binds: Binds) -> Box:
-        box = self.set(formula)
-        return box if box.binds >= binds else self.fenced(box)
-
-    def _fitting(self, op: str, *boxes: Box) -> Box | None:
-        box = self.stacked(op, *boxes)
-        return box if box and box.width <= self.widest else None
+        return self.bracketed(self.set(formula), binds)
 
 
-def _factors(formula: Formula) -> list[Factor]:
-    """A product's operands in a row, with vectors as columns: u @ v is uᵀv, and v @ A is Aᵀv."""
-    match formula.op, formula.args:
-        case "T", (matrix,):
-            return [(matrix, True)]
-        case "outer", (left, right):
-            return [*_factors(left), (right, True)]
-        case "@", (left, right) if len(left.shape) == 2:
-            return _factors(left) + _factors(right)
-        case "@", (left, right) if len(right.shape) == 2:
-            return _turned(_factors(right)) + _factors(left)
-        case "@", (left, right):
-            return _turned(_factors(left)) + _factors(right)
-    return [(formula, False)]
+def _closed(formula: Formula) -> Formula:
+    """A formula that more terms follow. A sum at its end gets brackets, which show where it stops."""
+    match formula:
+        case Over():
+            return Apply("", (formula,), formula)
+        case Negate(operand) if ends_in_sum(operand):
+            return Negate(_closed(operand))
+        case Binary("+" | "-" | "*" as op, left, right) if ends_in_sum(right):
+            return Binary(op, left, _closed(right))
+        case Binary("/", top, _) if ends_in_sum(top):
+            return Apply("", (formula,), formula)
+    return formula
 
 
-def _turned(factors: list[Factor]) -> list[Factor]:
-    return [(operand, not turned) for operand, turned in reversed(factors)]
-
-
-def _without_minus(formula: Formula) -> Formula | None:
-    """A product that starts with a minus sign, without it."""
-    if formula.op in ("*", "/", "@") and (first := _without_minus(formula.args[0])):
-        return replace(formula, args=(first, formula.args[1]))
-    return formula.args[0] if formula.op == "neg" else None
+def _conjuncts(condition: Formula) -> tuple[Formula, ...]:
+    return condition.conditions if isinstance(condition, Logic) and condition.op == "and" else (condition,)
 
 
 def _starts_with_digit(formula: Formula) -> bool:
-    return formula.op == "number" or (formula.op in ("*", "**", "/") and _starts_with_digit(formula.args[0]))
+    if isinstance(formula, Binary) and formula.op in ("*", "**", "/"):
+        return _starts_with_digit(formula.left)
+    return isinstance(formula, Number)

@@ -1,184 +1,213 @@
-"""The reverse sweep, told step by step: local derivatives, the chain rule, what cancels, and the matrix form."""
+"""The backward pass, in the order in which a reader takes it, and the summary that closes a page."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import reduce
-from operator import add
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from sympy import Expr, Mul
+from sympy import Expr
 
-from symderive.algebra.brackets import Delta
 from symderive.algebra.graph import downstream
-from symderive.algebra.leaves import Entry
-from symderive.algebra.operators import spell_out
+from symderive.algebra.leaves import Entry, moved
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.rules import Fact
-from symderive.algebra.subscripts import axes
-from symderive.algebra.sums import Sum
-from symderive.algebra.trees import entry_of, holds, length, mentions, substitute, walk
-from symderive.calculus.old.chain import derivative, outside_axes
-from symderive.calculus.old.sweep import Gradient
-from symderive.story.page import Page, Shown, Work, partial
-from symderive.story.records import Prose, Section, listed, prose, relation
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.matrix import matrix_form
+from symderive.algebra.subscripts import Index, Subscript, axes
+from symderive.algebra.trees import walk
+from symderive.story.formulas import TWO, add, names, over
+from symderive.story.gradient import cases_of, tell_entry
+from symderive.story.lines import array_line, best_sides
+from symderive.story.names import Spelled
+from symderive.story.page import Page
+from symderive.story.records import Check, Section, Step, listed, prose
+from symderive.story.work import Work
+from symderive.syntax.tree import Call, Differentiate, Formula, Name, Transpose
 
-BRIEF = 4  # the longest gradient that is written in for the reader's sake
-MAX_LOCAL = 45  # the longest local derivative that gets a line
-# By whether a local derivative has a delta, and whether an earlier gradient was written in.
-REASONS = {
-    (False, False): "Insert the derivatives.",
-    (False, True): "Cancel and collect.",
-    (True, False): "The Kronecker delta keeps one term of the sum.",
-    (True, True): "The Kronecker delta keeps one term of the sum; collect the rest.",
-}
-
-
-def final(work: Work, quantity: Quantity) -> Expr:
-    """A gradient as it is stated: (ŷ − y) xᵀ reads better than a name, where the formula is that short."""
-    sweep = work.sweep
-    expr = sweep.formula(quantity.adjoint) if quantity == work.structure.score else work.graph[quantity.adjoint]
-    uses = [part.quantity for part in walk(expr) if isinstance(part, Entry) and part.quantity.role == "adjoint"]
-    formulas = {adjoint: sweep.formula(adjoint) for adjoint in uses}
-    plain = all(used.role != "adjoint" for formula in formulas.values() for used in mentions(formula))
-    brief = len(uses) == 1 and plain and length(formulas[uses[0]]) <= BRIEF
-    return substitute(expr, formulas) if brief and (formulas[uses[0]].is_Add or isinstance(expr, Entry)) else expr
-
-
-def gradient_formulas(work: Work) -> dict[str, str]:
-    return {
-        quantity.adjoint.name: str(matrix_form(final(work, quantity), axes(quantity.shape), work.facts))
-        for quantity in work.sweep.gradients
-    }
+WEAKER: tuple[Check, ...] = ("undecided", "numeric")
 
 
 def backward(work: Work) -> Iterator[Section]:
-    score, gradients = work.structure.score, list(work.sweep.gradients.values())
-    head = downstream(work.structure.graph, [score] if score else [])
-    defined = [gradient for gradient in gradients if gradient.quantity.role == "defined"]
-    stages = [
-        (
-            "The error at the score",
-            "Work back from the loss, one definition at a time.",
-            [gradient for gradient in defined if gradient.quantity in head],
-        ),
-        (
-            "Back through the layers" if score else "Back from the loss",
-            "Each gradient follows from those of the definitions that use the quantity.",
-            [gradient for gradient in defined if gradient.quantity not in head],
-        ),
-        (
-            "The gradients of the parameters",
-            "",
-            [gradient for gradient in gradients if gradient.quantity.role == "param"],
-        ),
-    ]
-    for title, text, stage in stages:
-        if stage:
-            page = work.page(title, prose(text))
-            for gradient in stage:
-                first = len(page.steps)
-                _tell(page, work, gradient)
-                numeric = any(step.check == "numeric" for step in page.steps[first:])
-                work.checks[gradient.quantity] = "numeric" if numeric else "proved"
-            yield page.section()
-
-
-def _tell(page: Page, work: Work, gradient: Gradient) -> None:
-    quantity = gradient.quantity
-    at = Entry(quantity, outside_axes(quantity))
-    page.about(*at.at)
-    left = page.show(Entry(quantity.adjoint, at.at))
-    result = page.show(entry_of(final(work, quantity), at))
-    if not gradient.users:
-        page.equate(prose("The loss does not depend on {}.", build.name(quantity)), left, result)
-    elif gradient.users == (work.model.loss,):
-        value = derivative(spell_out(work.graph[work.model.loss]), quantity)
-        page.equate(prose("Differentiate the loss."), Shown(left.formula, value), result)
-    else:
-        _chain_rule(page, work, gradient, at, result)
-    whole = page.array(result.expr, at.at)
-    if quantity.shape:
-        page.equate(_form(quantity, whole), Shown(build.name(quantity.adjoint), result.expr), whole)
-    elif "@" in whole.formula.operations:
-        page.then(prose("As an inner product:"), whole)
-    else:
-        page.check(result.expr, whole.expr)
-    if quantity.role == "param" or quantity == work.structure.score:
-        page.box()
-
-
-def _chain_rule(page: Page, work: Work, gradient: Gradient, at: Entry, result: Shown) -> None:
-    quantity, loss = gradient.quantity, work.model.loss
-    left = Shown(page.show(Entry(quantity.adjoint, at.at)).formula, entry_of(gradient.chained, at))
-    links, inserted, slopes = [], [], []
-    for user in gradient.users:
-        page.about(*at.at, *axes(user.shape))
-        local = partial(page.show(Entry(user)), page.show(at), value=derivative(spell_out(work.graph[user]), quantity))
-        simplified = work.sweep.simplify(derivative(work.graph[user], quantity))
-        for fact in simplified.facts:
-            _establish(page, work, fact)
-        slope = page.show(simplified.expr)
-        slopes.append(slope)
-        if user == loss:
-            links.append(slope)
-            inserted.append(slope)
-            continue
-        if (
-            not _only_picks(slope.expr)
-            and length(slope.expr) <= MAX_LOCAL
-            and (user, quantity) not in work.differentiated
-        ):
-            page.equate(prose("From the definition of {}:", build.name(user)), local, slope)
-        outer = Entry(user.adjoint)
-        links.append(page.sum(page.show(outer) * local, *outer.at))
-        value = work.sweep.formula(user.adjoint) if user.adjoint in gradient.written_in else outer
-        inserted.append(page.sum(page.show(value) * slope, *outer.at))
-    page.about(*at.at)
-    for fact in gradient.simplified.facts:
-        _establish(page, work, fact)
-    if len(slopes) == 1 and _only_picks(slopes[0].expr):
-        reason = prose("Since {}, the gradient passes straight through.", relation(local.formula, "=", slope.formula))
-        page.equate(reason, left, page.show(left.expr), result)
+    order = [adjoint.wrt for adjoint in work.steps if adjoint.wrt]
+    if work.dense_layers:
+        yield from _by_layers(work, order)
         return
-    page.equate(prose("By the chain rule:"), left, reduce(add, links))
-    picks = any(isinstance(factor, Delta) for slope in slopes for factor in Mul.make_args(slope.expr))
-    if gradient.written_in and not picks and length(reduce(add, inserted).expr) <= MAX_LOCAL:
-        page.then(prose("Insert the derivatives."), reduce(add, inserted))
-    _conclude(page, gradient, at, result, has_delta=any(holds(slope.expr, Delta) for slope in slopes))
+    head = downstream(work.forward, [work.score] if work.score else [])
+    loops, after = work.forward.recurrent, downstream(work.forward, work.forward.recurrent)
+    stages: dict[str, list[Quantity]] = {}
+    for quantity in order:
+        if quantity not in work.forward:
+            title = "The gradients of the " + ("parameters" if quantity.role == "param" else "inputs")
+        elif quantity in loops:
+            title = "Backpropagation through time"
+        elif quantity in head:
+            title = "The error at the score"
+        elif (work.score or loops) and not (loops and quantity in after):
+            title = "Back through the layers"
+        else:
+            title = "Back from the output" if work.model.is_layer else "Back from the loss"
+        stages.setdefault(title, []).append(quantity)
+    for place, (title, stage) in enumerate(stages.items()):
+        page = Page(work, title)
+        if not place:
+            _introduce(page)
+        if stage[0] in loops:
+            page.say(
+                "A line that reads an earlier step sends its gradient back to that step. So these gradients are a "
+                "recurrence too, from the last step to the first. A gradient beyond the last step reads as 0."
+            )
+        elif loops and stage[0].role == "param":
+            page.say(
+                "A parameter is the same at every step, so it gathers its gradient from all the steps that use it."
+            )
+        tell_all(page, stage)
+        yield page.section()
 
 
-def _conclude(page: Page, gradient: Gradient, at: Entry, result: Shown, has_delta: bool) -> None:
-    simplified = gradient.simplified
-    reason = REASONS[has_delta, bool(gradient.written_in)]
-    if simplified.facts and simplified.before_facts is not None:
-        if length(simplified.before_facts) <= MAX_LOCAL:
-            page.then(prose(reason), page.show(entry_of(simplified.before_facts, at)))
-        facts = [
-            relation(page.show(fact.left).formula, "=", page.show(fact.right).formula) for fact in simplified.facts
-        ]
-        page.then(prose("Use {}.", listed(facts)), result)
+def _introduce(page: Page) -> None:
+    work = page.work
+    if work.model.is_layer:
+        page.say("Work back from {}, which is given, one definition at a time.", Name(work.model.output.adjoint))
     else:
-        page.then(prose(reason), result)
+        page.say("Work back from the loss, one definition at a time.")
+    if any(len(steps[0].names) > 1 for steps in work.steps.values()):
+        page.say(
+            "What several definitions use gets a term from each. In that term, all else that the definition names is "
+            "held fixed."
+        )
 
 
-def _establish(page: Page, work: Work, fact: Fact) -> None:
-    """Give a fact a line of its own, unless a declaration or the softmax's section has stated it."""
-    defined = [quantity for quantity in mentions(fact.left) if quantity.role == "defined"]
-    if isinstance(fact.left, Sum) and defined and fact not in work.stated:
-        work.stated.add(fact)
-        reason = prose("From the definition of {}:", build.name(max(defined, key=lambda quantity: quantity.order)))
-        page.equate(reason, page.show(fact.left), page.show(fact.right))
+def tell_all(page: Page, quantities: Sequence[Quantity]) -> None:
+    for quantity in quantities:
+        _remark(page, quantity)
+        result = page.work.stated(quantity)
+        for at in cases_of(result, quantity):
+            _tell(page, quantity, at, moved(result, axes(quantity.shape), at))
+        checks = {step.check for step in page.steps}
+        page.work.checks[quantity.adjoint] = next((c for c in WEAKER if c in checks), "proved")
+        page.add()
 
 
-def _only_picks(slope: Expr) -> bool:
-    return all(factor == 1 or isinstance(factor, Delta) for factor in Mul.make_args(slope))
+def _tell(page: Page, quantity: Quantity, at: tuple[Subscript, ...], result: Expr) -> None:
+    work, gradient = page.work, Entry(quantity.adjoint, at)
+    if function := _function_through(work, quantity):
+        reason = prose(f"as for {function}, in {{}}", work.known[function])
+        page.equate(*best_sides(page, gradient, result), reason)
+    else:
+        tell_entry(page, Entry(quantity, at), result)
+        if line := array_line(page, gradient, result):
+            if at:
+                page.equate(*line, _form(line[1]))
+            else:
+                page.then(line[1], "as an inner product")
+    page.result(quantity.adjoint, boxed=quantity not in work.forward or quantity in (work.score, *work.dense_layers))
+    work.results.append(page.steps[-1])
 
 
-def _form(quantity: Quantity, whole: Shown) -> Prose:
-    if len(quantity.shape) == 1:
-        return prose("As a vector:")
-    shape = relation(build.size(quantity.shape[0]), "×", build.size(quantity.shape[1]))
-    kind = "an outer product" if whole.formula.op == "outer" else "a matrix"
-    return prose(f"As {kind}, with the shape {{}} of {{}}:", shape, build.name(quantity))
+def _function_through(work: Work, quantity: Quantity) -> str | None:
+    """A function that has been derived on its own, and through which this gradient comes."""
+    users = work.steps[quantity.adjoint][0].names
+    for use in (use for use in work.model.calls if use.function in work.known):
+        handed = {part.quantity for arg in use.args.values() for part in arg.walk() if isinstance(part, Name)}
+        inside = {*use.lines, work.model.quantities.get(use.owner or "")}
+        is_result = use.lines[-1:] == (quantity,) and quantity.name.startswith(use.function)
+        if quantity in {*handed, *use.lines} and not is_result and inside.intersection(users):
+            return use.function
+    return None
+
+
+def _form(formula: Formula) -> str:
+    if isinstance(formula, Call) and formula.function == "outer":
+        return "as an outer product"
+    return ("all at once", "as a vector", "as a matrix", "all at once")[min(len(formula.shape), 3)]
+
+
+def _remark(page: Page, quantity: Quantity) -> None:
+    """What a reader should notice in the next result."""
+    work, name = page.work, Name(quantity)
+    result = work.program[quantity.adjoint]
+    if quantity.domain and quantity.domain.symmetric:
+        g = Name(work.unconstrained.setdefault(quantity, work.symbol("G", "A", shape=quantity.shape)))
+        page.say(
+            "As {} is symmetric, mirrored entries change together and share their gradient. If free entries would give "
+            "{}, the gradient is {}.",
+            *(name, g, over(add(g, Transpose(g)), TWO) if len(g.shape) == 2 else ("its symmetric part",)),
+        )
+    entries = [part for part in walk(result) if isinstance(part, Entry)]
+    if any(entry.quantity.is_token for entry in entries):
+        page.say(
+            "A look-up sends its gradient to the row that it read. The rows of {} that are read add theirs up.", name
+        )
+    if quantity not in work.forward.recurrent and any(_is_flipped(entry) for entry in entries):
+        page.say(
+            "The gradient of {} is a convolution too, with the kernel flipped: its indices enter with a minus sign.",
+            name,
+        )
+
+
+def _is_flipped(entry: Entry) -> bool:
+    """Whether this is a gradient at j − s, for a summed index s."""
+    shifts = (s.indices.items() for s in entry.at if not isinstance(s, Index | int))
+    flipped = any(index.label < 0 and times == -1 for shift in shifts for index, times in shift)
+    return flipped and entry.quantity.role == "adjoint"
+
+
+def _by_layers(work: Work, order: Sequence[Quantity]) -> Iterator[Section]:
+    """A plain network: each layer's error, then the gradients of its parameters."""
+    errors = []
+    for n, output in enumerate(work.dense_layers, 1):
+        symbol = Spelled("δ", above=str(n).join(work.notation.layers))
+        if output.adjoint.name not in work.notation.symbols and work.is_free(symbol):
+            work.write(output.adjoint.name, symbol)
+        errors += [output] * (output.adjoint.name in work.notation.symbols)
+    page = Page(work, "Backpropagation")
+    page.say(
+        "The error of a layer is the gradient at its output, before any activation. Each error follows from the one "
+        "after it, so start at the last layer and go back. A layer's error gives the gradients of its parameters."
+    )
+    for output in errors:
+        gradient = Differentiate(Name(work.model.loss), Name(output))
+        page.state(Name(output.adjoint), "=", gradient, "the errors", joins=bool(page.steps))
+    yield page.section()
+    waiting, stage = [quantity for quantity in order if quantity not in work.forward], []
+    told = {work.model.output}
+    for quantity in (quantity for quantity in order if quantity in work.forward):
+        stage.append(quantity)
+        told.add(quantity)
+        if quantity in work.dense_layers:
+            ready = [q for q in waiting if told.issuperset(work.steps[q.adjoint][0].names)]
+            waiting = [q for q in waiting if q not in ready]
+            page = Page(work, f"Layer {work.dense_layers.index(quantity) + 1}")
+            tell_all(page, stage)
+            if ready:
+                page.say("That gives the gradient" + "s" * (len(ready) > 1) + " of {}.", listed(names(ready)))
+            tell_all(page, ready)
+            yield page.section()
+            stage = []
+    if stage or waiting:
+        page = Page(work, "The other gradients")
+        tell_all(page, [*stage, *waiting])
+        yield page.section()
+
+
+def summary(work: Work) -> Section:
+    """The definitions and the results, with nothing else. A gradient that no later one names is left out."""
+    page = Page(work, "Summary")
+    page.say("The forward pass computes these in turn.")
+    page.steps += [
+        replace(step, reason=("forward",), joins=bool(n), quiet=True) for n, step in enumerate(work.definitions)
+    ]
+    page.say("The backward pass then computes these.")
+    needed = {quantity.adjoint for quantity in (*work.sources, work.score) if quantity}
+    needed |= {quantity.adjoint for quantity in work.forward.recurrent}
+    for step in reversed(work.results):
+        if _named(step.left) & needed:
+            needed |= _named(step.right)
+    kept = [step for step in work.results if _named(step.left) & needed]
+    page.steps += [_restated(step, joins=bool(n)) for n, step in enumerate(kept)]
+    return page.section()
+
+
+def _named(formula: Formula) -> set[Quantity]:
+    return {part.quantity for part in formula.walk() if isinstance(part, Name) and part.quantity.derivative}
+
+
+def _restated(step: Step, joins: bool) -> Step:
+    return replace(step, reason=("backward",), continues=False, joins=joins, number=None, boxed=False, quiet=True)

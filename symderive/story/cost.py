@@ -5,169 +5,213 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from sympy import Add, Expr, S
+from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Delta
-from symderive.algebra.graph import downstream
-from symderive.algebra.leaves import Entry, Size, moved, rename
+from symderive.algebra.graph import unfolded
+from symderive.algebra.leaves import Entry, rename
 from symderive.algebra.normal import expand
-from symderive.algebra.quantities import Derivative, Quantity
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Index, axes
-from symderive.algebra.sums import total
 from symderive.algebra.trees import mentions, substitute
-from symderive.calculus.old.batch import batched, of_example
-from symderive.calculus.old.chain import derivative, outside_axes
-from symderive.calculus.proof import proves_positive
-from symderive.story.backward import final
-from symderive.story.page import Page, Shown, Work, call, partial
-from symderive.story.records import Section, prose, relation
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.formula import Formula
+from symderive.calculus.judge import Judge
+from symderive.story.batch import EXAMPLE, Batch
+from symderive.story.formulas import TWO, ZERO, dot, gram, minus, names, power, relation, times
+from symderive.story.gradient import by
+from symderive.story.lines import best_sides
+from symderive.story.page import Page
+from symderive.story.records import Section, listed, prose
+from symderive.story.softmax import true_class
+from symderive.story.work import COST, EXAMPLES, RATE, Work
+from symderive.syntax import tree
+from symderive.syntax.tree import Along, Apply, Differentiate, Formula, Name, SizeName, Transpose
+
+LISTED = 4  # the most parameters whose updates are all written
 
 
-class Batch:
-    """The model for many examples, each a row: the input vectors x become the rows of X."""
-
-    def __init__(self, work: Work) -> None:
-        self.work = work
-        data = (*work.model.inputs, *work.model.targets)
-        gradients = [quantity for quantity in work.graph if quantity.wrt and quantity.wrt.role == "defined"]
-        self.varying = downstream(work.graph, [*data, *gradients])
-        self.graph = batched(work.graph, self.varying, self.stacked)
-        self.example = Index(work.examples, 0)
-        self.cost = work.symbol("J", "C")
-        self.rate = work.symbol("eta", "alpha", role="const", value=1.0)
-
-    def stacked(self, quantity: Quantity) -> Quantity:
-        name = quantity.name
-        if quantity.shape and quantity.role != "adjoint":
-            name = self.work.model.unused(name[0].upper() + name[1:], f"{name}_all")
-        of = Derivative(None, (self.stacked(quantity.wrt),)) if quantity.wrt else None
-        return replace(quantity, name=name, shape=(self.work.examples, *quantity.shape), derivative=of)
-
-    def mean(self, expr: Expr, quantity: Quantity) -> Expr:
-        """The mean over examples of a formula for `quantity`, at that quantity's `outside_axes`."""
-        _, *own = axes(self.stacked(quantity).shape)
-        each = of_example(expr, quantity, self.varying, self.stacked)
-        return total(moved(each, own, outside_axes(quantity)), self.example) / Size(self.work.examples)
-
-
-def sections(work: Work) -> Iterator[Section]:
-    if not (work.model.inputs and work.model.targets):
-        return
-    batch = Batch(work)
-    gradients: dict[Quantity, Shown] = {}
-    yield _mean_cost(batch, gradients)
-    yield _descent(batch, gradients)
-    if work.structure.least_squares:
-        yield _normal_equations(batch, gradients)
-
-
-def _mean_cost(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
-    work, model = batch.work, batch.work.model
-    size, theta = build.size(work.examples), build.name(work.symbol("theta", "Theta"))
-    text = prose("Training minimises the mean loss of {} examples. Its gradient is the mean of their gradients.", size)
-    page = work.page("Many examples", text, batch.graph)
-    loss = model.loss
-    mean = page.show(batch.mean(work.graph[loss], loss) if work.structure.linear else batch.mean(Entry(loss), loss))
-    cost = call(batch.cost.name, theta)
-    page.define(prose("The cost, where an example's index comes first."), relation(cost, "=", mean.formula))
-    params = Formula("list", tuple(map(build.name, model.params)), value="{}")
-    problem = Formula("over", (cost,), value=("min", theta))
-    page.define(
-        prose("It is minimised over all the parameters."), Formula("beside", (problem, relation(theta, "=", params)))
-    )
-    if not work.structure.linear:
-        return page.section()
-    score = work.structure.required_score("the design matrix")
-    scores = of_example(work.opened_to(work.graph[score], *model.params), score, batch.varying, batch.stacked)
-    errors = Entry(batch.stacked(score.adjoint))
-    x = batch.stacked(model.inputs[0])
-    shape = relation(size, "×", build.size(x.shape[1]))
-    page.text += prose(
-        " Stack the examples as rows: the inputs make the design matrix {}, of shape {}.", build.name(x), shape
-    )
-    for param in model.params:
-        at = outside_axes(param)
-        page.about(*at)
-        value = total(errors * derivative(scores, param), *errors.at) / Size(work.examples)
-        result = batch.mean(final(work, param), param)
-        left = partial(Shown(build.name(batch.cost), S.Zero), page.show(Entry(param, at)), value=value)
-        page.equate(prose("The mean gradient for {}:", build.name(param)), left, page.show(result))
-        gradients[param] = page.array(result, at) if at else page.show(result)
-        if at:
-            named = Shown(Formula("partial", (build.name(batch.cost), build.name(param))), result)
-            page.equate(prose("For all entries at once:"), named, gradients[param])
-        page.box()
-    return page.section()
-
-
-def _descent(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
-    work, rate = batch.work, build.name(batch.rate)
-    page = work.page(
-        "Gradient descent",
-        prose("Step against the gradient, at a learning rate {}.", relation(rate, ">", build.number(0))),
-    )
-    updates = []
-    for param in work.model.params if gradients else [work.symbol("theta", "Theta")]:
-        slope = Formula("partial", (build.name(batch.cost), build.name(param)), param.shape)
-        updates.append(
-            relation(build.name(param), "←", build.apply("-", build.name(param), build.apply("*", rate, slope)))
-        )
-    page.define(prose("Repeat until the cost stops falling."), Formula("beside", tuple(updates)))
-    if work.structure.linear:
-        _true_class_rises(page, batch)
-    return page.section()
-
-
-def _true_class_rises(page: Page, batch: Batch) -> None:
-    """If it can be proved: a step on one example raises the score of its class."""
-    work, score, (target, *_) = batch.work, batch.work.structure.required_score(""), batch.work.model.targets
-    if not (target.one_hot and target.shape == score.shape):
-        return
-    (k,) = axes(score.shape)
-    assert isinstance(k, Index)
-    true = Index(k.size, 1)
-    stepped = {param: Entry(param) - Entry(batch.rate) * final(work, param) for param in work.model.params}
-    score_of = work.opened_to(work.graph[score], *work.model.params)
-    change = substitute(rename(substitute(score_of, stepped) - score_of, {k: true}), {target: Delta(k, true)})
-    short = work.sweep.simplify(change).expr
-    if proves_positive(short, page.facts, or_zero=True):
-        page.about(t=true)
-        left = Shown(build.apply("*", build.size("Delta"), page.show(Entry(score, (true,))).formula), change)
-        reason = prose("A step on a single example changes the score of its true class {} by:", build.size("t"))
-        page.equate(reason, left, page.show(short))
-        sign = "<" if proves_positive(short, page.facts) else "≤"
-        page.ascend(prose("So the update raises that score."), page.show(0), Shown(left.formula, short), sign=sign)
-
-
-def _normal_equations(batch: Batch, gradients: dict[Quantity, Shown]) -> Section:
+def sections(batch: Batch) -> Iterator[Section]:
     work = batch.work
-    (layer,) = work.structure.input_layers
-    x, weight, at = batch.stacked(work.model.inputs[0]), layer.weight, outside_axes(layer.weight)
-    features, examples = build.size(x.shape[1]), build.size(work.examples)
-    square, cube = (build.apply("**", features, build.number(n)) for n in (2, 3))
-    gram = build.apply("@", build.apply("T", build.name(x)), build.name(x))
-    text = prose("This cost is quadratic, so its minimum solves a linear system. ")
-    if layer.bias:
-        text += prose("Give {} a column of ones, and let {} hold the bias as well. ", build.name(x), build.name(weight))
-    text += prose(
-        "Forming {} takes {} operations and solving the system takes {}: the cost is cubic in the number of "
-        "features, which is why gradient descent is used when there are many.",
-        gram,
-        call("O", build.apply("*", examples, square)),
-        call("O", cube),
+    if work.one_example and work.model.targets and work.sources == work.model.sources and work.sources:
+        yield _mean_cost(batch)
+        yield _descent(work)
+        if work.structure and work.structure.least_squares and batch.has_matrices:
+            yield from _normal_equations(batch)
+
+
+def slope_of_cost(param: Quantity) -> Formula:
+    return Differentiate(Name(COST), Name(param))
+
+
+def _mean_cost(batch: Batch) -> Section:
+    work, loss = batch.work, batch.work.model.loss
+    in_matrices = batch.has_matrices and bool(work.linear or work.dense_layers)
+    page = Page(work, "Many examples", batch.judge if in_matrices else Judge(batch.program.pruned(COST)))
+    page.about(EXAMPLE)
+    page.say(
+        "Training minimises the mean loss {} of {} examples. Its gradient is the mean of their gradients.",
+        *(Name(COST), SizeName(EXAMPLES)),
     )
-    graph = {q: substitute(expr, {layer.bias: S.Zero}) if layer.bias else expr for q, expr in batch.graph.items()}
-    page = work.page("The normal equations", text, graph)
-    slope = gradients[weight].expr
-    for quantity in reversed(graph):
-        slope = substitute(slope, {quantity: graph[quantity]})
-    slope = expand(slope)
-    left = Shown(Formula("partial", (build.name(batch.cost), build.name(weight))), gradients[weight].expr)
-    page.equate(prose("Insert the score."), left, page.array(slope, at))
-    moving = Add(*(term for term in Add.make_args(slope) if weight in mentions(term)))
-    scale = moving / next(factor for factor in moving.args if weight in mentions(factor))
-    sides = page.array(moving / scale, at), page.array(expand((moving - slope) / scale), at)
-    page.equivalent(prose("At the minimum the gradient is 0, which is to say:"), *sides, vanishing=left.expr / scale)
+    if not in_matrices:
+        page.say("Example {} has the loss {}.", page.view.subscript(EXAMPLE), page.show(Entry(batch.stacked(loss))))
+        page.about()
+        page.define(Name(COST), page.show(batch.program[COST]), "the cost")
+        return page.section()
+    lines = {q: expr for q, expr in work.forward.items() if q != loss and q in batch.varying}
+    stack(page, batch, [*work.model.inputs, *work.model.targets], list(lines))
+    page.about()
+    page.define(Name(COST), page.show(cost := batch.mean(work.forward[loss], loss)), "the cost")
+    if work.structure and work.structure.least_squares and (length := page.array(cost, ())):
+        page.then(_as_norm(length), "as a length", joins=True)
+    gradients = {param: work.stated(param) for param in work.model.params}
+    errors = [q for q in work.steps if any(q in mentions(expr) for expr in gradients.values())]
+    if errors:
+        page.say("Stack the examples' {} in the same way.", listed(names(errors)))
+    for error in errors:
+        wide, expr = batch.stacked(error), _between(work, error, errors)
+        page.define(*best_sides(page, Entry(wide), batch.rows(expr, error)), by(work, [error]))
+        page.result()
+    page.add()
+    for param, expr in gradients.items():
+        mean, at = batch.mean(expr, param), axes(param.shape)
+        page.about(*at)
+        reason = prose("the mean of {}", work.known[param.adjoint])
+        whole = page.array(mean, at) if at else None
+        if whole is None or (work.linear and param.name in work.structure.weights):  # type: ignore[union-attr]
+            page.equate(Differentiate(Name(COST), page.show(Entry(param))), page.show(mean), reason)
+            reason = prose("as a matrix product")
+        if whole:
+            page.equate(slope_of_cost(param), whole, reason)
+        page.result((COST, param), boxed=True)
     return page.section()
+
+
+def stack(page: Page, batch: Batch, data: list[Quantity], lines: list[Quantity]) -> None:
+    """Say what the arrays of all examples are, and give these lines for them."""
+    work, every = batch.work, [*data, *lines]
+    if vectors := [quantity for quantity in every if quantity.shape]:
+        stacks = listed(names([*map(batch.stacked, vectors)]))
+        page.say("Make each example's {} a row of {}.", listed(names(vectors)), stacks)
+    if numbers := [quantity for quantity in every if not quantity.shape]:
+        stacks = listed(names([*map(batch.stacked, numbers)]))
+        page.say(f"Gather their {{}} in the vector{'s' * (len(numbers) > 1)} {{}}.", listed(names(numbers)), stacks)
+    for quantity in lines:
+        wide, expr = batch.stacked(quantity), work.forward[quantity]
+        rows = batch.rows(expr, quantity)
+        page.about(*axes(wide.shape))
+        whole = page.array(rows, axes(wide.shape))
+        if isinstance(expr, Entry) and page.steps and page.steps[-1].left == whole:
+            score = page.steps.pop()
+            page.define(Name(wide), score.left, "all examples at once", joins=bool(page.steps))
+            page.then(score.right, "definition", joins=True)
+            continue
+        sides = (Name(wide), whole) if whole else (page.show(Entry(wide)), page.show(rows))
+        page.define(*sides, "all examples at once", joins=bool(page.steps))
+
+
+def _between(work: Work, error: Quantity, errors: list[Quantity]) -> Expr:
+    """A gradient in the forward values and in these other gradients alone."""
+    assert error.wrt is not None
+    expr = unfolded(work.stated(error.wrt), work.program, [*work.forward, *errors])
+    return work.program[error] if expr is None else expr
+
+
+def _as_norm(formula: Formula) -> Formula:
+    """‖u‖²/N for the mean of the squares of u."""
+    match formula:
+        case Along("mean" | "sum" as function, tree.Binary("**", base, tree.Number("2")), _) if not formula.shape:
+            square = power(Along.usual("norm", base), TWO)
+            return tree.Binary("/", square, SizeName(EXAMPLES)) if function == "mean" else square
+        case tree.Binary("/", top, bottom) if isinstance(inner := _as_norm(top), tree.Binary) and inner.op == "/":
+            return tree.Binary("/", inner.left, times(bottom, inner.right))
+    return formula.mapped(_as_norm)
+
+
+def _descent(work: Work) -> Section:
+    page = Page(work, "Gradient descent")
+    rate = Name(RATE)
+    page.say(
+        "Step against the gradient, at a learning rate {}, until the cost stops falling.", relation(rate, ">", ZERO)
+    )
+    params = work.model.params
+    if len(params) > LISTED:
+        params = (work.symbol("theta", "phi"),)
+        page.say("Do so for each parameter {}.", Name(params[0]))
+    for param in params:
+        step = minus(Name(param), times(rate, slope_of_cost(param)))
+        page.state(Name(param), "←", step, "the update", joins=bool(page.steps))
+    if work.linear:
+        _true_class_rises(page)
+    return page.section()
+
+
+def _true_class_rises(page: Page) -> None:
+    """If it can be proved: a step on one example raises the score of its class."""
+    work = page.work
+    score, target = work.score, work.target
+    if not (score and target and target.one_hot and target.shape == score.shape):
+        return
+    (k,), true = axes(score.shape), Index(score.shape[0], 1)
+    scores = work.opened_to(work.forward[score], *work.model.params)
+    steps = {param: unfolded(Entry(param.adjoint), work.program, work.forward.keys()) for param in work.model.params}
+    if scores is None or None in steps.values() or not isinstance(k, Index):
+        return
+    stepped = substitute(scores, {param: Entry(param) - Entry(RATE) * step for param, step in steps.items()})
+    short = work.simplify(substitute(rename(stepped - scores, {k: true}), {target: Delta(k, true)}))
+    if not page.signs.positive(short):
+        return
+    after = work.symbol("u", "v", shape=score.shape)
+    work.write(after.name, work.notation.spell(score.name)._replace(above="new"))
+    page.judge = page.judge.with_lines({after: stepped})
+    true_class(page, target)
+    one = relation(page.show(Entry(target, (true,))), "=", page.show(1))
+    page.say("A step on one example raises the score of its true class, the one with {}.", one)
+    change = minus(page.show(Entry(after, (true,))), page.show(Entry(score, (true,))))
+    page.equate(
+        change, _as_norm(page.array(short, ()) or page.show(short)), by(work, [q.adjoint for q in work.model.params])
+    )
+    page.conclude_positive("each factor is positive")
+    page.result()
+
+
+def _normal_equations(batch: Batch) -> Iterator[Section]:
+    work = batch.work
+    assert work.structure is not None
+    (layer,) = work.structure.input_layers
+    x, y = (Name(batch.stacked(quantity)) for quantity in (*work.model.inputs, *work.model.targets))
+    weight, at = layer.weight, axes(layer.weight.shape)
+    program = replace(batch.program, lines={**({layer.bias: S.Zero} if layer.bias else {}), **batch.program})
+    slope = unfolded(batch.mean(work.program[weight.adjoint], weight), program)
+    page = Page(work, "The normal equations", Judge(program))
+    fitted = Transpose(Name(weight)) if len(at) == 2 and layer.axis else Name(weight)
+    left, right = dot(gram(x), fitted), dot(Transpose(x), y)
+    if slope is None:
+        return
+    page.say("This cost is quadratic, so its minimum solves a linear system.")
+    if layer.bias:
+        absent = relation(Name(layer.bias), "=", ZERO)
+        page.say("Give {} a column of ones, so that {} holds the bias too, and {}.", x, Name(weight), absent)
+    gap = minus(left, right)
+    gap = Transpose(gap) if fitted != Name(weight) else gap
+    factor = page.show(work.simplify(Add(*(_scale(t) for t in Add.make_args(expand(slope)) if weight in mentions(t)))))
+    page.equate(slope_of_cost(weight), times(factor, gap), prose("{}, multiplied out", work.known[COST, weight]))
+    page.say("At the minimum that is 0. If the columns of {} are independent, there is one solution.", x)
+    solution = dot(Along.usual("inv", gram(x)), right)
+    solved = page.value(Transpose(solution) if fitted != Name(weight) else solution)
+    page.judge = Judge(Program({weight: solved}))
+    page.equate(left, right, "the normal equations")
+    page.result()
+    page.define(fitted, solution, "the closed form")
+    page.result(boxed=True)
+    features = tree.size(x.shape[1])
+    square, cube = (power(features, tree.number(n)) for n in (2, 3))
+    page.say(
+        "Forming {} takes {} operations and solving takes {}, which is why descent is used for many features.",
+        *(gram(x), Apply("O", (times(SizeName(EXAMPLES), square),), ZERO), Apply("O", (cube,), ZERO)),
+    )
+    yield page.section()
+
+
+def _scale(term: Expr) -> Expr:
+    """The numbers, sizes and constants of a product."""
+    return Mul(*(f for f in Mul.make_args(term) if all(q.role == "const" for q in mentions(f))))

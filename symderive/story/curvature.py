@@ -1,110 +1,154 @@
-"""The second derivative at the score, and convexity where it can be proved."""
+"""Jacobians and second derivatives, and convexity where it can be proved."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
 
-from sympy import Expr
+from sympy import Add, Expr
 
 from symderive.algebra.brackets import Delta
-from symderive.algebra.functions import PARTIAL, Log1p
+from symderive.algebra.functions import PARTIAL, Log1p, StopGradient, Tan
 from symderive.algebra.leaves import Entry, free
-from symderive.algebra.normal import is_natural
-from symderive.algebra.operators import Inverse, LogDet, Softmax, spell_out
-from symderive.algebra.quantities import Quantity
+from symderive.algebra.normal import expand, is_natural
+from symderive.algebra.operators import Det, Inverse, LogDet, Softmax
+from symderive.algebra.partials import Partial
+from symderive.algebra.quantities import Quantity, derivative_of
 from symderive.algebra.subscripts import axes, fresh_axes
 from symderive.algebra.sums import total
-from symderive.algebra.trees import holds, mentions, walk
-from symderive.calculus.old.chain import derivative, outside_axes
-from symderive.calculus.proof import proves, proves_positive
-from symderive.errors import ModelError
-from symderive.story.page import Page, Shown, Work, partial
+from symderive.algebra.trees import holds, length, mentions, walk
+from symderive.calculus.forward import differentiated
+from symderive.calculus.judge import Judge
+from symderive.calculus.verdicts import Counterexample
+from symderive.story.formulas import dot
+from symderive.story.gradient import LONGEST_WORKING, by, tell_working
+from symderive.story.lines import array_line
+from symderive.story.page import Page
 from symderive.story.records import Section, prose
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.formula import Formula
+from symderive.story.work import Work
+from symderive.syntax.tree import Name
 
 
-def curvature(work: Work) -> Section:
-    score = work.structure.required_score("a Hessian at the score")
-    (row, column), hessian = (axes(score.shape), outside_axes(score)), work.sweep.second_derivative(score)
-    page = work.page("The second derivative", ())
-    page.about(*row, *column)
-    slope = work.opened_to(Entry(score.adjoint), score)
-    if slope is None:
-        raise ModelError("the loss is too long after the score for its second derivative to be shown")
-    loss, value = page.show(Entry(work.model.loss)), derivative(spell_out(slope), score)
-    left = partial(loss, page.show(Entry(score)), page.show(Entry(score, column)), value=value)
-    page.equate(prose("Differentiate the error at the score once more."), left, page.show(hessian), result=not row)
-    if row:
-        whole = Shown(Formula("partial", (loss.formula, build.name(score), build.name(score))), hessian)
-        with suppress(ModelError):  # it may have no form with two axes
-            page.equate(prose("The Hessian, as a matrix:"), whole, page.array(hessian, row + column), result=True)
-    convex = _is_smooth(work, score) and (
-        _form_is_positive(page, work, score, hessian) if row else _is_positive(page, left, hessian)
-    )
-    page.text = prose(_conclusion(work, convex))
+def derivative_section(work: Work, wanted: Quantity) -> Section:
+    """Any Jacobian or second derivative."""
+    assert wanted.derivative is not None
+    page = Page(work, "The Jacobian" if len(wanted.derivative.by) == 1 else "The second derivative")
+    if len(wanted.shape) == 2 and wanted.derivative.of and len(wanted.derivative.of.shape) == 1:
+        page.say("It has a row for each entry of {}.", Name(wanted.derivative.of))
+    state_derivatives(page, [wanted])
     return page.section()
 
 
-def _is_smooth(work: Work, score: Quantity) -> bool:
+def state_derivatives(page: Page, wanted: Sequence[Quantity]) -> None:
+    """State these derived quantities, and any that they rest on. All are compared with differences first."""
+    work = page.work
+    before = program = work.extended
+    for quantity in wanted:
+        program = differentiated(program, quantity, [work.score] if work.score else [])
+    page.judge, work.extended = Judge(program), program
+    if isinstance(verdict := page.judge.lines(), Counterexample):
+        raise page.failure(verdict.about)
+    for quantity in (q for q in program if q in wanted or q not in before):
+        _derive(page, quantity, program[quantity], boxed=quantity in wanted)
+
+
+def _derive(page: Page, quantity: Quantity, expr: Expr, boxed: bool) -> None:
+    work, entry = page.work, Entry(quantity)
+    assert quantity.derivative is not None
+    of, (*first, last) = quantity.derivative
+    inner = derivative_of(of, *first) if first else of or work.model.output
+    body = page.judge.program.get(inner)
+    body = work.opened_to(body, last) if body is not None and inner not in work.forward.recurrent else None
+    moved = Entry(last, entry.at[len(entry.at) - len(last.shape) :])
+    page.about(*entry.at)
+    if body is None or length(body) > LONGEST_WORKING or quantity.wrt:
+        page.equate(page.show(entry), page.show(expr), "chain rule")
+    else:
+        stated = page.judge.program[inner]
+        if restated := not isinstance(stated, Entry) and last in mentions(body) and not expr.is_Number:
+            page.equate(page.show(entry), page.show(Partial(stated, moved)), by(work, [inner]) or "by definition")
+        tell_working(page, page.show(entry), body, moved, goes_on=restated)
+        page.then(page.show(expr), "simplify")
+    if len(quantity.shape) < 3 and (sides := array_line(page, entry, expr)) and sides[0] == Name(quantity) and entry.at:
+        page.equate(*sides, "as a matrix" if len(quantity.shape) == 2 else "as a vector")
+    page.result(quantity, boxed=boxed)
+    page.add()
+
+
+def curvature(work: Work) -> Section:
+    """At the score. A model with none has it by its parameters."""
+    work.model.loss  # noqa: B018
+    subjects = [work.score] if work.score else list(work.sources)
+    wanted = [derivative_of(None, *pair) for pair in combinations_with_replacement(subjects, 2)]
+    page = Page(work, "The second derivative")
+    page.say("Differentiate the " + ("error at the score" if work.score else "gradient") + " once more.")
+    state_derivatives(page, wanted)
+    subject, hessian = subjects[0], work.extended[wanted[0]]
+    convex = len(wanted) == 1 and len(subject.shape) < 2 and _is_smooth(page, subject)
+    if convex and subject.shape:
+        convex = _form_is_positive(page, subject, wanted[0])
+    elif convex and (convex := page.signs.nonnegative(hessian)) and not hessian.is_Number:
+        page.ascend(
+            page.show(0),
+            Name(wanted[0]),
+            sign="<" if page.signs.positive(hessian) else "≤",
+            reason="no factor is negative",
+        )
+    page.say(_conclusion(work, convex))
+    return page.section()
+
+
+def _is_smooth(page: Page, subject: Quantity) -> bool:
     """A kink or a pole can bend the loss the wrong way without showing in its second derivative."""
-    loss = work.opened_to(Entry(work.model.loss), score)
-    if loss is None or work.structure.kinked:
+    work = page.work
+    loss = work.opened_to(Entry(work.model.loss), subject)
+    if loss is None or (work.structure and work.structure.kinked):
         return False
-    moving = (part for part in walk(loss) if score in mentions(part))
+    moving = (part for part in walk(loss) if subject in mentions(part))
     partial_functions = [p for p in moving if isinstance(p, PARTIAL) or (p.is_Pow and not is_natural(p.exp))]
     arguments = (p.base if p.is_Pow else p.args[-1] + int(isinstance(p, Log1p)) for p in partial_functions)
-    return not holds(loss, Inverse, LogDet) and all(proves_positive(u, work.facts) for u in arguments)
+    return not holds(loss, Inverse, LogDet, Det, Tan, StopGradient) and all(map(page.signs.positive, arguments))
 
 
-def _is_positive(page: Page, left: Shown, hessian: Expr) -> bool:
-    sign = next((s for s in "<≤" if proves_positive(hessian, page.facts, or_zero=s == "≤")), None)
-    if sign and not hessian.is_Number:
-        page.ascend(prose("No factor is negative."), page.show(0), Shown(left.formula, hessian), sign=sign)
-    return sign is not None
-
-
-def _form_is_positive(page: Page, work: Work, score: Quantity, hessian: Expr) -> bool:
+def _form_is_positive(page: Page, subject: Quantity, square: Quantity) -> bool:
     """Show that vᵀHv ≥ 0 for every v: as a sum of squares, or as a variance under a softmax."""
-    (j,), (k,) = axes(score.shape), outside_axes(score)
-    direction = work.symbol("v", "u", shape=score.shape, role="input")
+    work, hessian, (j, k) = page.work, page.judge.program[square], axes(square.shape)
+    direction = work.symbol("v", "u", shape=subject.shape, role="input")
     v = Entry(direction)
     form = total(v * hessian * Entry(direction, (k,)), j, k)
-    squares = [("It is a weighted sum of squares.", work.sweep.simplify(form).expr)]
-    for quantity, expr in work.structure.graph.items():
-        if isinstance(expr, Softmax) and quantity.shape == score.shape:
-            p, other = Entry(quantity), fresh_axes(score.shape, [j])
-            scale = work.sweep.simplify(hessian / (p * (Delta(j, k) - Entry(quantity, (k,))))).expr
+    squares = [
+        ("a sum of squares", each)
+        for each in (work.simplify(form), Add(*map(work.simplify, Add.make_args(expand(form)))))
+    ]
+    for quantity, expr in work.forward.items():
+        if isinstance(expr, Softmax) and quantity.shape == subject.shape:
+            p, other = Entry(quantity), fresh_axes(subject.shape, [j])
+            scale = work.simplify(hessian / (p * (Delta(j, k) - Entry(quantity, (k,)))))
             mean = total(Entry(quantity, other) * Entry(direction, other), *other)
             if not free(scale):
-                squares.append(("It is a variance under the softmax.", scale * total(p * (v - mean) ** 2, j)))
-    for remark, square in squares:
-        if proves_positive(square, page.facts, or_zero=True) and proves(form, square, page.facts):
+                squares.append(("a variance under the softmax", scale * total(p * (v - mean) ** 2, j)))
+    for remark, each in squares:
+        if page.signs.nonnegative(each) and page.judge.proves(form, each):
             page.about()
-            matrix = Formula("name", shape=score.shape * 2, value=work.symbol("H", "A", shape=score.shape * 2))
-            left = Shown(build.apply("@", build.apply("@", build.name(direction), matrix), build.name(direction)), form)
-            page.equate(
-                prose(f"Call it {{}}, and take any direction {{}}. {remark}", matrix, build.name(direction)),
-                left,
-                page.show(square),
-            )
-            page.ascend(
-                prose("So the Hessian is positive semidefinite."), page.show(0), Shown(left.formula, square), sign="≤"
-            )
-            return True
+            page.say("It is positive semidefinite: take any direction {}.", Name(direction))
+            page.equate(dot(Name(direction), Name(square), Name(direction)), page.show(each), prose(remark))
+            return page.conclude_positive("no term is negative")
     return False
 
 
 def _conclusion(work: Work, convex: bool) -> str:
     if not convex:
+        kinked = work.structure and work.structure.kinked
         return (
             "This is the curvature between kinks."
-            if work.structure.kinked
+            if kinked
             else "Its sign is not settled here, so no convexity is claimed."
         )
-    if work.structure.linear:
+    if work.score is None:
+        return "So the loss is convex, and every local minimum is a global one."
+    if work.linear:
         return (
-            "The loss is convex in the score, as the steps below show. The score is affine in the parameters, so the "
-            "loss is convex in them too, and every local minimum is a global one."
+            "So the loss is convex in the score. The score is affine in the parameters, so the loss is convex in them "
+            "too, and every local minimum is a global one."
         )
-    return "The loss is convex in the score, as the steps below show. It need not be convex in all the parameters."
+    return "So the loss is convex in the score. It need not be convex in all the parameters."

@@ -6,53 +6,58 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 
-from sympy import Expr
+from sympy import Expr, S
 
 from symderive.algebra.leaves import Entry
-from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
+from symderive.algebra.sizes import resolved
+from symderive.algebra.subscripts import Affine
 from symderive.algebra.sums import Operator
-from symderive.algebra.trees import entry_of, length, parts
+from symderive.algebra.trees import entry_of, length, parts, rewrite
 from symderive.algebra.writing_out import write_out
 from symderive.calculus.judge import Judge
-from symderive.errors import DerivationError, ModelError
-from symderive.story.backward import final
-from symderive.story.page import Page, Work
-from symderive.story.records import Check, Prose, Section, Step, listed, prose, relation
+from symderive.errors import ModelError
+from symderive.story.formulas import Grid, relation
+from symderive.story.gradient import by
+from symderive.story.page import Page
+from symderive.story.records import Check, Prose, Section, Step, listed, prose
+from symderive.story.work import Work
+from symderive.syntax import tree
 from symderive.syntax.model import Model
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.formula import Formula
+from symderive.syntax.tree import Name
 
-MAX_SIZE = 100
-MAX_SYMBOLS = 30_000
-MAX_COLUMNS, MAX_ROWS, MAX_ROW_LENGTH = 8, 12, 16  # of an array that is set as a matrix
+MAX_SIZE, MAX_SYMBOLS = 100, 20_000
+# The most that is set as a matrix. amsmath stops at 10 columns.
+MAX_ROWS, MAX_COLUMNS, MAX_ROW_LENGTH = 12, 10, 30
 
 
 def checked_sizes(model: Model, given: Mapping[str, int | str]) -> dict[str, int]:
-    """Every size of the model as a number, from `given` or else from its default."""
-    if not isinstance(given, Mapping):
-        raise ModelError(f"expand must map sizes to numbers, as {{'D': 4}} does, and not be {given!r}")
     sizes = dict(model.sizes)
     for name, value in given.items():
         if name not in model.size_names:
-            raise ModelError(f"cannot expand '{name}': the model's sizes are {', '.join(model.size_names) or 'none'}")
+            raise ModelError(f"cannot expand {name}: the model's sizes are {', '.join(model.size_names) or 'none'}")
         if not (str(value).isdecimal() and len(str(value)) < 9 and 1 <= int(value) <= MAX_SIZE):
             raise ModelError(
                 f"cannot expand {name}={value}: a size is a whole number from 1 to the limit of {MAX_SIZE}"
             )
         sizes[name] = int(value)
-    if missing := [name for name in model.size_names if name not in sizes]:
+    if missing := [name for name in model.size_names if name not in sizes and name not in model.derived_sizes]:
         raise ModelError(f"expanding needs every size; add {','.join(f'{name}=2' for name in missing)}")
-    return sizes
+    return _Sizes(resolved(model.program.sizes, sizes))
 
 
-def _lines(work: Work) -> tuple[dict[Quantity, Expr], dict[Quantity, Expr]]:
-    return work.model.graph, {quantity.adjoint: final(work, quantity) for quantity in work.sweep.gradients}
+class _Sizes(dict[str, int]):
+    """A literal size is its own digits."""
+
+    def __missing__(self, name: str) -> int:
+        return int(name)
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or str(name).isdigit()
 
 
 def refuse_if_too_long(work: Work, sizes: Mapping[str, int]) -> None:
-    lines, gradients = _lines(work)
-    symbols = sum(_count(q.shape, sizes) * _written_length(expr, sizes) for q, expr in (lines | gradients).items())
+    symbols = sum(_count(q.shape, sizes) * _written_length(expr, sizes) for q, expr in work.program.items())
     if symbols > MAX_SYMBOLS:
         raise ModelError(
             f"written out, this has {symbols:,} symbols, beyond the limit of {MAX_SYMBOLS:,}; use smaller sizes"
@@ -60,63 +65,72 @@ def refuse_if_too_long(work: Work, sizes: Mapping[str, int]) -> None:
 
 
 def written_out(work: Work, sizes: Mapping[str, int]) -> Iterator[Section]:
-    model, (lines, gradients) = work.model, _lines(work)
-    values = (
-        listed([relation(build.size(name), "=", build.number(sizes[name])) for name in model.size_names])
-        if model.size_names
-        else ("its sizes",)
-    )
-    page = work.page("The model, written out", prose("Here is every entry, for {}.", values))
+    model, judge = work.model, Judge(work.program, sizes=sizes)
+    values = [relation(tree.size(name), "=", tree.number(sizes[name])) for name in model.size_names]
+    page = Page(work, "The model, written out", judge)
+    page.say("Here is every entry, for {}.", listed(values) if values else ("its sizes",))
     for param in model.params:
         if param.shape and _fits(param, [Entry(param)], sizes):
-            _write(page, param, Entry(param), sizes, prose("The parameters."), "definition")
-    for quantity, expr in lines.items():
+            _write(page, param, Entry(param), sizes, ("the parameters",), "definition")
+    page.add()
+    for quantity, expr in work.forward.items():
         _write(
             page,
             quantity,
             expr,
             sizes,
-            prose("The entries of {}." if quantity.shape else "Then {}.", build.name(quantity)),
+            prose("the entries of {}", Name(quantity)) if quantity.shape else ("definition",),
             "definition",
         )
+        page.add()
     yield page.section()
+    page = Page(work, "The gradients, written out", judge)
     count = sum(_count(param.shape, sizes) for param in model.params)
-    page = work.page(
-        "The gradients, written out",
-        prose(f"These are the results above at those sizes. The parameters have {count} entries in all."),
+    page.say(
+        "These are the results above at those sizes." + f" The parameters have {count} entries in all." * (count > 1)
     )
-    for adjoint, expr in gradients.items():
-        assert adjoint.wrt is not None
-        _write(
-            page, adjoint, expr, sizes, prose("With respect to {}:", build.name(adjoint.wrt)), work.checks[adjoint.wrt]
-        )
+    for adjoint in work.steps:
+        _write(page, adjoint, work.program[adjoint], sizes, by(work, [adjoint]), work.checks[adjoint])
+        page.add()
     yield page.section()
 
 
 def _write(page: Page, quantity: Quantity, expr: Expr, sizes: Mapping[str, int], reason: Prose, check: Check) -> None:
     """Each entry is an instance of a line that has been checked at all sizes; the writing out is checked here."""
+    page.about()
     entries = [Entry(quantity, at) for at in product(*(range(sizes[size]) for size in quantity.shape))]
-    values = [write_out(entry_of(expr, entry), sizes) for entry in entries]
-    gap = sum(
-        n * (value - entry_of(expr, entry)) for n, (entry, value) in enumerate(zip(entries, values, strict=True), 1)
-    )
-    if gap != 0 and Judge(Program(page.facts.graph), sizes=sizes).refutes(gap, 0 * gap):
-        raise DerivationError(f"the entries of {quantity.name} failed their check, so the derivation is not shown")
-    shown = [page.show(value).formula for value in values]
+    values = [_at_sizes(entry_of(expr, entry), sizes) for entry in entries]
+    shown = [*map(page.show, values)]
+    for entry, formula in zip(entries, shown, strict=True):
+        if page.judge.refutes(entry, page.value(formula)):
+            raise page.failure(quantity)
+    answer = quantity.derivative is not None
     if quantity.shape and quantity.role != "defined" and _fits(quantity, values, sizes):
-        columns = sizes[quantity.shape[1]] if len(quantity.shape) == 2 else 1
-        page.steps.append(
-            Step(relation(build.name(quantity), "=", Formula("matrix", tuple(shown), value=columns)), reason, check)
-        )
+        grid = Grid(tuple(shown), sizes[quantity.shape[1]] if len(quantity.shape) == 2 else 1)
+        joins = bool(page.steps) and not answer
+        page.steps.append(Step(Name(quantity), "=", grid, reason, check, joins=joins, answer=answer))
     else:
-        page.steps += [
-            Step(relation(page.show(e).formula, "=", f), reason, check) for e, f in zip(entries, shown, strict=True)
-        ]
+        for n, (entry, formula) in enumerate(zip(entries, shown, strict=True)):
+            page.steps.append(Step(page.show(entry), "=", formula, reason, check, joins=bool(n), answer=answer))
+
+
+def _at_sizes(expr: Expr, sizes: Mapping[str, int]) -> Expr:
+    def placed(part: Expr) -> Expr:
+        if not isinstance(part, Entry):
+            return part
+        at = [Affine.of(subscript).replaced(sizes).subscript for subscript in part.at]
+        outside = any(
+            isinstance(n, int) and not 0 <= n < sizes[s] for n, s in zip(at, part.quantity.shape, strict=True)
+        )
+        return S.Zero if outside else Entry(part.quantity, at)
+
+    return rewrite(write_out(expr, sizes), placed)
 
 
 def _fits(quantity: Quantity, values: list[Expr], sizes: Mapping[str, int]) -> bool:
     rows, columns = (*(sizes[size] for size in quantity.shape), 1)[:2]
-    return rows <= MAX_ROWS and columns <= MAX_COLUMNS and columns * max(map(length, values)) <= MAX_ROW_LENGTH
+    small = rows <= MAX_ROWS and columns <= MAX_COLUMNS and columns * max(map(length, values)) <= MAX_ROW_LENGTH
+    return small and len(quantity.shape) < 3
 
 
 def _count(shape: tuple[str, ...], sizes: Mapping[str, int]) -> int:

@@ -4,66 +4,58 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from sympy import S
-
-from symderive.algebra.facts import Facts
-from symderive.algebra.leaves import Entry, moved
-from symderive.algebra.quantities import Derivative
+from symderive.algebra.leaves import Entry
+from symderive.algebra.partials import Partial
 from symderive.algebra.subscripts import axes, fresh_axes
-from symderive.algebra.trees import entry_of, mentions, substitute
-from symderive.calculus.old.chain import derivative, outside_axes
-from symderive.calculus.old.sweep import Sweep
+from symderive.algebra.trees import mentions, substitute
+from symderive.calculus.judge import Judge
 from symderive.errors import ModelError
-from symderive.story.backward import final
-from symderive.story.page import Page, Shown, Work, partial
-from symderive.story.records import Section, prose, relation, words
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.formula import Formula
+from symderive.story.formulas import ZERO, Listed, Sign, power, relation
+from symderive.story.lines import best_sides
+from symderive.story.page import Page
+from symderive.story.records import Section, prose
+from symderive.story.work import Work
+from symderive.syntax import tree
+from symderive.syntax.tree import Differentiate, Name, Transpose
 
 LISTED = 4  # the highest degree whose powers are all written
 
 
 def feature_map(work: Work, degree: int) -> Section:
-    if not work.structure.input_layers or degree < 1:
+    if not (work.structure and work.structure.input_layers) or degree < 1:
         raise ModelError("a feature map needs a degree of 1 or more, and one input vector that enters through weights")
     (x,) = work.model.inputs
-    scalar = replace(x, shape=())
-    phi = work.symbol("phi", "psi", shape=x.shape, role="input", order=x.order, derivative=Derivative(None, (scalar,)))
-    mapped = {quantity: substitute(expr, {x: Entry(phi)}) for quantity, expr in work.structure.graph.items()}
-    sweep = Sweep(mapped, work.model.loss, work.model.params, work.structure.score)
-    text = prose(
+    scalar = Name(replace(x, shape=()))
+    phi = work.symbol("phi", "psi", shape=x.shape, role="input", order=x.order)
+    work.write(phi.name, work.notation.spell(phi.name)._replace(arguments=(work.notation.spell(x.name),)))
+    mapped = replace(work.forward, lines={q: substitute(expr, {x: Entry(phi)}) for q, expr in work.forward.items()})
+    page = Page(work, "Polynomial features", Judge(mapped))
+    page.say(
         "To fit a curve, replace the input by its powers; with several inputs, by all their monomials. The model is "
         "not linear in {}, but the features are fixed numbers, so nothing changes for the weights.",
-        build.name(scalar),
+        scalar,
     )
-    page = Page("Polynomial features", text, Facts(sweep.graph), work.letters)
     powers = [
-        page.show(Entry(scalar) ** n).formula for n in (range(1, degree + 1) if degree <= LISTED else (1, 2, degree))
+        scalar,
+        *(power(scalar, tree.number(n)) for n in (range(2, degree + 1) if degree <= LISTED else (2, degree))),
     ]
-    powers[2:2] = [words("…")] * (degree > LISTED)
-    column = build.apply("T", Formula("list", tuple(powers), x.shape, "()"))
-    length = relation(build.size(x.shape[0]), "=", build.number(degree))
-    page.define(prose("The feature map, with {} entries.", length), relation(build.name(phi), "=", column))
+    powers[2:2] = [Sign("…")] * (degree > LISTED)
+    column = Listed(tuple(powers))
+    entries = prose("for {}", relation(tree.size(x.shape[0]), "=", tree.number(degree)))
+    page.state(Name(phi), "=", Transpose(column) if work.notation.vectors == "columns" else column, entries)
     for layer in work.structure.input_layers:
-        weight, at = layer.weight, outside_axes(layer.weight)
+        weight, at = layer.weight, axes(layer.weight.shape)
         (user,) = (quantity for quantity, expr in mapped.items() if weight in mentions(expr))
-        page.define(
-            prose("It takes the input's place."),
-            relation(build.name(user), "=", page.array(mapped[user], axes(user.shape)).formula),
+        page.define(*best_sides(page, Entry(user), mapped[user]), "it takes the input's place")
+        first, second = (
+            fresh_axes(weight.shape, axes(user.shape)),
+            fresh_axes(weight.shape, axes(user.shape + weight.shape)),
         )
-        other = fresh_axes(weight.shape, axes(user.shape))
-        page.about(*other, *at)
-        slope = moved(derivative(mapped[user], weight), at, other)
-        if weight not in mentions(slope):
-            second = partial(
-                page.show(Entry(user)),
-                page.show(Entry(weight, other)),
-                page.show(Entry(weight, at)),
-                value=derivative(slope, weight),
-            )
-            page.equate(prose("The model stays linear in its weights."), second, page.show(S.Zero))
-        same = entry_of(substitute(final(work, weight), {x: Entry(phi)}), Entry(weight, at))
-        found = Shown(build.name(weight.adjoint), entry_of(sweep.gradients[weight].expr, Entry(weight, at)))
-        reason = prose("So the gradient is the same, with {} for {}.", build.name(phi), build.name(x))
-        page.equate(reason, found, page.array(same, at), result=True)
+        if not user.shape:
+            page.about(*first, *second)
+            slope = page.show(Partial(Entry(user), Entry(weight, first)))
+            page.equate(Differentiate(slope, page.show(Entry(weight, second))), ZERO, "still linear in the weights")
+        same = substitute(work.program[weight.adjoint], {x: Entry(phi)})
+        page.equate(*best_sides(page, Entry(weight.adjoint, at), same), prose("as in {}", work.known[weight.adjoint]))
+        page.result(boxed=True)
     return page.section()

@@ -6,57 +6,55 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symderive.story import backward, statement
-from symderive.story.page import Work
-from symderive.story.records import Check, Document, Prose, Section, Step, prose
+from symderive.story.notation import Course
+from symderive.story.records import Display, Document, Paragraph, Prose, Section, Step, Table
+from symderive.story.telling import checked_gradients, preface
+from symderive.story.work import Work
 from symderive.syntax.model import Model
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.expressions import old_formula
-from symderive.syntax.old.formula import Formula
+from symderive.syntax.tree import Name
 
 
-def overview(models: Sequence[Model], network: Model) -> Document:
-    works = [Work(model) for model in models]
-    errors = [_results(work)[0] for work in works]
+def overview(models: Sequence[Model], network: Model, course: Course) -> Document:
+    works = [_derived(Work(model, course)) for model in models]
+    deep = Work(network, course)
+    deep.dense_layers = []  # its gradients keep the notation of the table
+    _derived(deep)
     header = tuple((title,) for title in ("Model", "Score", "Activation", "Loss", "Error"))
-    table = (header, *(_row(work, error) for work, error in zip(works, errors, strict=True)))
-    text = prose(
-        "Each model computes a score, passes it through an activation and compares the result with the target. "
-        "The activations and losses differ, but the error at the score, or logit, is the same."
+    score, loss = Name(works[0].score or works[0].model.loss), Name(works[0].model.loss)
+    pattern: Prose = (
+        *("Each model computes a score ", score, " from its input, passes it through an activation to get a "),
+        *("prediction, and compares that with the target in a loss ", loss, ". The activations and losses differ, "),
+        "but the error, which is the gradient at the score, is the same: the prediction less the target.",
     )
-    steps = tuple(replace(error, reason=(f"{work.model.title}:",)) for work, error in zip(works, errors, strict=True))
-    deep = Work(network)
-    text_of_bridge = prose(
-        "A neural network puts hidden layers before the score. Its last layer is the model above, applied to the "
-        "hidden activations, so it has the same error. Backpropagation carries that error to the earlier layers."
-    )
-    error, *gradients = _results(deep)
+    errors = (replace(_error(work), reason=(work.model.title.lower(),)) for work in works)
     bridge = (
-        *statement.statement(deep).steps,
-        replace(error, reason=prose("The error at the last layer's score.")),
-        *(replace(step, reason=prose("The gradients of the parameters.")) for step in gradients),
+        "A neural network puts hidden layers before the score. Its last layer is the model above, applied to the "
+        "hidden activations, so it has the same error."
     )
-    sections = (Section("One pattern", text, steps, table), Section("The bridge to a network", text_of_bridge, bridge))
-    return Document("Single-layer models at a glance", sections, {}, deep.notation)
+    first = Section("One pattern", (Paragraph(pattern), Table((header, *map(_row, works))), Display(tuple(errors))))
+    closing = backward.summary(deep).blocks
+    back = Paragraph(("Backpropagation carries that error to the earlier layers.",))
+    second = Section("The bridge to a network", (Paragraph((bridge,)), closing[1], back, closing[3]))
+    symbols = {name: symbol for work in (*works, deep) for name, symbol in work.notation.symbols.items()}
+    notation = replace(deep.notation, symbols=symbols)
+    return Document("Single-layer models at a glance", (first, second), {}, notation, preface((first, second)))
 
 
-def _results(work: Work) -> list[Step]:
-    """The boxed results of the whole checked sweep, each with its last side alone."""
-    steps = [step for section in backward.backward(work) for step in section.steps]
-    check: Check = "numeric" if any(step.check == "numeric" for step in steps) else "proved"
-    ends = [(step.formula.args[0], step.formula.args[-1]) for step in steps if step.result]
-    return [Step(Formula("relation", sides, value=("=",)), (), check) for sides in ends]
+def _derived(work: Work) -> Work:
+    """The work, once its whole page has passed its checks."""
+    checked_gradients(work)
+    statement.statement(work)
+    list(backward.backward(work))
+    return work
 
 
-def _row(work: Work, error: Step) -> tuple[Prose, ...]:
-    model, score = work.model, work.structure.required_score("an overview")
-    page = work.page("", ())
-    loss = model.definitions[model.loss]
-    activation = old_formula(model, model.prediction) if model.prediction else build.name(score)
-    written = page.show(loss.expr).formula if score.shape else old_formula(model, model.loss)
-    return (
-        (model.title.split()[0],),
-        (old_formula(model, score),),
-        (activation,),
-        (written,),
-        (error.formula.args[-1],),
-    )
+def _error(work: Work) -> Step:
+    assert work.score is not None
+    step = next(step for step in work.results if step.left == Name(work.score.adjoint))
+    return replace(step, continues=False, joins=False, number=None, boxed=False)
+
+
+def _row(work: Work) -> tuple[Prose, ...]:
+    lines = dict(zip(work.forward, work.definitions, strict=True))
+    cells = (lines[quantity].right for quantity in (work.score, work.model.prediction, work.model.loss) if quantity)
+    return (work.model.title.split()[0],), *((cell,) for cell in cells), (_error(work).right,)

@@ -1,195 +1,178 @@
-"""Writing checked steps. What is shown and what is checked travel together, so that they cannot drift apart."""
+"""Writing checked steps. A step is two formulas, and what is checked is what those very formulas lower to."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
-from sympy import Expr, sympify
+from sympy import Expr, S, sympify
 
 from symderive.algebra.facts import Facts
-from symderive.algebra.graph import Graph, downstream, unfolded
-from symderive.algebra.leaves import Entry, free
-from symderive.algebra.program import Program
-from symderive.algebra.quantities import Quantity, Role, Shape
-from symderive.algebra.rules import Fact
-from symderive.algebra.subscripts import Index, Subscript
-from symderive.algebra.sums import total
-from symderive.algebra.trees import length, mentions
+from symderive.algebra.leaves import free
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.signs import Signs
+from symderive.algebra.subscripts import Index, Subscript, axes, fresh_axes, indices_in
 from symderive.calculus.judge import Judge
-from symderive.calculus.old.sweep import Sweep
-from symderive.calculus.proof import proves, proves_positive
-from symderive.calculus.structure import Structure
-from symderive.calculus.verdicts import Numeric
+from symderive.calculus.verdicts import Counterexample, Numeric, Proved
 from symderive.errors import DerivationError
-from symderive.story.names import Notation, spelled
-from symderive.story.records import Check, Prose, Section, Step, relation
-from symderive.syntax.model import Model
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.entrywise import EntryReading, Letters
-from symderive.syntax.old.formula import Formula
-from symderive.syntax.old.lowering import ARITHMETIC, lower
-from symderive.syntax.old.matrix import matrix_form
+from symderive.story.formulas import ZERO, in_order, relation, shown_parts
+from symderive.story.records import Block, Check, Display, Paragraph, Piece, Prose, Reference, Section, Step, prose
+from symderive.story.work import Work
+from symderive.syntax.entrywise import IndexView, NoFormError
+from symderive.syntax.lowering import lower
+from symderive.syntax.matrix import MatrixView
+from symderive.syntax.tree import Formula, Letter, Line, Over
 
-RESTATED = 40  # the longest loss that a section restates
-LAST = 5000  # the place of a symbol that is not the model's own
-
-
-@dataclass(frozen=True)
-class Shown:
-    """A formula as it is printed, and its value. Arithmetic on these is printed just as it is written."""
-
-    formula: Formula
-    expr: Expr
-
-    def _with(self, op: str, other: Shown) -> Shown:
-        return Shown(build.apply(op, self.formula, other.formula), ARITHMETIC[op](self.expr, other.expr))
-
-    def __add__(self, other: Shown) -> Shown:
-        return self._with("+", other)
-
-    def __mul__(self, other: Shown) -> Shown:
-        bracketed = replace(self, formula=Formula("list", (self.formula,), value="()"))
-        return (bracketed if self.formula.op == "neg" else self)._with("*", other)
-
-    def __truediv__(self, other: Shown) -> Shown:
-        return self._with("/", other)
-
-
-class Work:
-    """A model with its structure and its gradients: all that a section needs."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.structure = Structure(model)
-        self.sweep = Sweep(self.structure.graph, model.loss, model.params, self.structure.score)
-        self.graph = self.sweep.graph
-        self.facts = self.sweep.simplify.facts
-        self.notation = Notation.of([*model.quantities, *model.size_names])
-        self.examples = model.unused("N", "M", "B")
-        sizes = dict.fromkeys(size for quantity in model.quantities.values() for size in quantity.shape)
-        self.letters = Letters([self.examples, *sizes], model.quantities)
-        self.differentiated: set[tuple[Quantity, Quantity]] = set()  # (a definition, by what) already on the page
-        self.stated: set[Fact] = set()
-        self.checks: dict[Quantity, Check] = {}  # how each gradient was confirmed
-
-    def symbol(self, *wishes: str, shape: Shape = (), role: Role = "defined", **details: Any) -> Quantity:
-        """A quantity for the telling, under the first of these names that the model leaves free."""
-        taken = {spelled(name) for name in (*self.model.quantities, *self.model.size_names)}
-        free_ones = self.letters.claim(wish for wish in wishes if spelled(wish) not in taken)
-        name = free_ones[0] if free_ones else self.model.unused(f"{wishes[0]}tilde")
-        return Quantity(name, role, shape, details.pop("order", LAST), **details)
-
-    def loss_in(self, *quantities: Quantity) -> Expr | None:
-        """The loss in these quantities and constants alone, if it has a short form like that."""
-        loss = unfolded(Entry(self.model.loss), self.structure.graph, keeping=quantities)
-        used = {quantity for quantity in mentions(loss) if quantity.role != "const"} if loss is not None else None
-        return loss if used == set(quantities) and length(loss) <= RESTATED else None
-
-    def opened_to(self, expr: Expr, *starts: Quantity) -> Expr | None:
-        """`expr` with everything written in that is computed from the starts, unless that is very long."""
-        return unfolded(expr, self.graph, keeping=self.graph.keys() - (downstream(self.graph, starts) - set(starts)))
-
-    def page(self, title: str, text: Prose, more: Graph | None = None) -> Page:
-        """A new section, in which the model's definitions hold, and `more`."""
-        return Page(title, text, Facts({**self.graph, **more}) if more else self.facts, self.letters)
+Reason = str | Prose
 
 
 class Page:
-    """The steps of one section. A step that fails its check raises `DerivationError`."""
+    """One section as it is written. A step that fails its check raises `DerivationError`.
 
-    def __init__(self, title: str, text: Prose, facts: Facts, letters: Letters) -> None:
-        self.title, self.text, self.facts = title, text, facts
-        self.reading = EntryReading(letters)
-        self.steps: list[Step] = []
-        self._chain: tuple[Shown, Shown] | None = None  # the first and last sides of the latest equation
+    `reading` is applied to every value alike, on a page that is about a special case of the model.
+    """
+
+    def __init__(
+        self, work: Work, title: str, judge: Judge | None = None, reading: Callable[[Expr], Expr] = lambda expr: expr
+    ) -> None:
+        self.work, self.title, self.judge, self.reading = work, title, judge or work.judge, reading
+        self.view = IndexView(work.letters)
+        self.when: Formula | None = None  # the condition under which the steps are stated
+        self.blocks: list[Block] = []
+        self.steps: list[Step] = []  # of the display that is being written
+        self._fixed: dict[str, Subscript] = {}  # the letters of axes with one entry
+
+    @cached_property
+    def facts(self) -> Facts:
+        return Facts(self.judge.program)
+
+    @cached_property
+    def signs(self) -> Signs:
+        return Signs(self.judge.program)
 
     def section(self) -> Section:
-        return Section(self.title, self.text, tuple(self.steps))
+        self.add()
+        return Section(self.title, tuple(self.blocks))
+
+    def add(self, *blocks: Block) -> None:
+        """End the display, and go on with these."""
+        self.blocks += [*[Display(tuple(self.steps))] * bool(self.steps), *blocks]
+        self.steps = []
+
+    def say(self, template: str, *pieces: Piece) -> None:
+        """Add sentences, to the paragraph before if no display has come between."""
+        text = prose(template, *pieces)
+        if not self.steps and self.blocks and isinstance(last := self.blocks[-1], Paragraph):
+            self.blocks[-1] = Paragraph((*last.text, " ", *text))
+        else:
+            self.add(Paragraph(text))
 
     def about(self, *subscripts: Subscript, **fixed: Index) -> None:
         """Choose letters afresh: the ones given by name, then one for each of these indices in turn."""
-        named = {index: letter for letter, index in fixed.items()}
-        self.reading = EntryReading(self.reading.letters, named).with_indices(*subscripts)
+        named = {index: Letter(letter) for letter, index in fixed.items()}
+        self.view = IndexView(self.work.letters, named).with_indices(*subscripts)
 
-    def show(self, expr: Expr | int, *summed: Subscript) -> Shown:
+    def sides(self, line: Line, *, as_written: bool = False) -> tuple[Formula, Formula]:
+        """The two sides of a line, whose letters become the page's."""
+        places = dict(zip((letter for letter, _ in line.ranges), axes(line.quantity.shape), strict=False))
+        self.about(**{letter: index for letter, index in places.items() if isinstance(index, Index)})
+        self._fixed = {letter: 0 for letter, index in places.items() if index == 0}
+        return line.left, line.right if as_written else in_order(line.right)
+
+    def show(self, expr: Expr | int, *summed: Subscript) -> Formula:
         """An expression in index form. `summed` are indices that a `sum` around it will bind."""
         expr = sympify(expr)
-        return Shown(self.reading.with_indices(*summed, *sorted(free(expr))).read(expr), expr)
+        return in_order(self.view.with_indices(*summed, *sorted(free(expr))).read(expr))
 
-    def sum(self, term: Shown, *subscripts: Subscript) -> Shown:
-        indices = [index for index in subscripts if isinstance(index, Index)]
-        below = ",".join(self.reading.subscripts(indices))
-        return (
-            Shown(Formula("over", (term.formula,), value=("sum", below)), total(term.expr, *indices)) if below else term
+    def sum(self, term: Formula, summed: Iterable[Subscript]) -> Formula:
+        indices = indices_in(summed)
+        return Over("sum", term, self.view.with_indices(*indices).ranges(indices)) if indices else term
+
+    def array(self, expr: Expr, at: Sequence[Subscript]) -> Formula | None:
+        """An expression in matrix form, with these subscripts for its axes, if it has one."""
+        named = {index: letter for index, letter in self.view.named.items() if index not in at}
+        try:
+            return in_order(MatrixView(self.work.letters, named, self.facts).on(expr, *at))
+        except NoFormError:
+            return None
+
+    def value(self, formula: Formula) -> Expr:
+        letters = self.view.indices | self._fixed
+        return self.reading(lower(formula, fresh_axes(formula.shape, letters.values()), letters))
+
+    def check(self, left: Formula, right: Formula) -> Check:
+        """How it is known that two formulas are equal."""
+        where = self.value(self.when) if self.when else S.One
+        if right.shape != left.shape and right != ZERO:
+            raise self.failure()
+        verdict = self.judge(where * self.value(left), where * self.value(right), strict=False)
+        if isinstance(verdict, Counterexample):
+            raise self.failure()
+        return "proved" if isinstance(verdict, Proved) else "numeric" if isinstance(verdict, Numeric) else "undecided"
+
+    def state(self, left: Formula, sign: str, right: Formula, reason: Reason, *, joins: bool = False) -> None:
+        """Say what something is to mean, or what is to be done. That claims nothing."""
+        self.steps.append(
+            Step(left, sign, right, _prose(reason), "definition", joins=joins, quiet=reason == "definition")
         )
 
-    def array(self, expr: Expr, at: tuple[Subscript, ...]) -> Shown:
-        """An expression in matrix form. Its value is read back from that form, so a check covers the reading."""
-        formula = matrix_form(expr, at, self.facts)
-        return Shown(formula, lower(formula, at))
+    def define(self, left: Formula, right: Formula, reason: Reason, *, joins: bool = False) -> None:
+        """State a line of the program."""
+        self.check(left, right)
+        self.state(left, "=", right, reason, joins=joins)
 
-    def define(self, reason: Prose, formula: Formula) -> None:
-        self._add(Step(formula, reason, "definition"))
+    def equate(self, left: Formula, right: Formula, reason: Reason, *, joins: bool = False) -> None:
+        self.steps.append(Step(left, "=", right, _prose(reason), self.check(left, right), joins=joins))
 
-    def equate(self, reason: Prose, *sides: Shown, result: bool = False, given: Formula | None = None) -> None:
-        """State that the sides are equal. One that reads the same as the side before is left out."""
-        sides = (sides[0], *(side for before, side in pairwise(sides) if side.formula != before.formula))
-        formula = relation(sides[0].formula, *(part for side in sides[1:] for part in ("=", side.formula)))
-        formula = Formula("beside", (formula, given)) if given else formula
-        self._add(Step(formula, reason, self.check(*(side.expr for side in sides)), result=result))
-        self._chain = sides[0], sides[-1]
+    def then(self, right: Formula, reason: Reason, *, joins: bool = False) -> None:
+        """Carry the latest equation on. A side that only puts the one before in another order takes its place."""
+        last = self.steps[-1]
+        if _atoms(right) == _atoms(last.right) and self.value(right) == self.value(last.right):
+            self.steps[-1] = replace(last, right=right)
+        else:
+            check = self.check(last.right, right)
+            self.steps.append(Step(last.left, "=", right, _prose(reason), check, continues=True, joins=joins))
 
-    def then(self, reason: Prose, side: Shown) -> None:
-        """Carry the latest equation on to another side, unless it is there already."""
-        assert self._chain is not None
-        first, last = self._chain
-        check = self.check(last.expr, side.expr)
-        if side.formula != last.formula:
-            self._add(Step(relation(first.formula, "=", side.formula), reason, check, continues=True))
-        self._chain = first, side
-
-    def ascend(self, reason: Prose, *sides: Shown, sign: str = "<") -> None:
+    def ascend(self, *sides: Formula, reason: Reason, sign: str = "<", joins: bool = False) -> None:
         """State that each side is less than the next, or with sign "≤" at most the next."""
-        if not all(proves_positive(b.expr - a.expr, self.facts, or_zero=sign == "≤") for a, b in pairwise(sides)):
-            raise self._failure()
-        if len(sides) == 2:  # the subject comes first: H > 0
-            sides, sign = sides[::-1], {"<": ">", "≤": "≥"}[sign]
-        formula = relation(sides[0].formula, *(part for side in sides[1:] for part in (sign, side.formula)))
-        self._add(Step(formula, reason, "proved"))
+        holds = self.signs.positive if sign == "<" else self.signs.nonnegative
+        if not all(holds(self.value(b) - self.value(a)) for a, b in pairwise(sides)):
+            raise self.failure()
+        right = relation(sides[1], *(part for side in sides[2:] for part in (sign, side)))
+        self.steps.append(Step(sides[0], sign, right, _prose(reason), "proved", joins=joins))
 
-    def equivalent(self, reason: Prose, left: Shown, right: Shown, vanishing: Expr) -> None:
-        """State, as a result, the equation that holds exactly when `vanishing` is 0."""
-        check = self.check(left.expr - right.expr, vanishing)
-        self._add(Step(relation(left.formula, "=", right.formula), reason, check, result=True))
+    def conclude_positive(self, reason: Reason) -> bool:
+        """Carry the latest equation on with > 0 or ≥ 0, if one of those is proved."""
+        last = self.steps[-1]
+        value = self.value(last.right)
+        if sign := ">" if self.signs.positive(value) else "≥" if self.signs.nonnegative(value) else "":
+            self.steps.append(Step(last.left, sign, ZERO, _prose(reason), "proved", continues=True, joins=True))
+        return bool(sign)
 
-    def box(self) -> None:
-        """Mark the latest step as a result."""
-        self.steps[-1] = replace(self.steps[-1], result=True)
+    def result(self, about: object = None, *, boxed: bool = False) -> Reference:
+        """Give the latest step a number. `about` is what later sections can find it by."""
+        step = replace(self.steps[-1], number=next(self.work.numbers), boxed=boxed, answer=True)
+        assert step.number is not None
+        self.steps[-1], reference = step, Reference(step.number, relation(step.left, step.sign, step.right))
+        self.work.known[about] = reference
+        return reference
 
-    def check(self, *exprs: Expr) -> Check:
-        """How it is known that these are all equal."""
-        unproved = [(left, right) for left, right in pairwise(exprs) if not proves(left, right, self.facts)]
-        judge = Judge(Program(self.facts.graph))
-        if not all(isinstance(judge(left, right, strict=False), Numeric) for left, right in unproved):
-            raise self._failure()
-        return "numeric" if unproved else "proved"
-
-    def _add(self, step: Step) -> None:
-        self.steps.append(step)
-        self._chain = self._chain if step.continues else None
-
-    def _failure(self) -> DerivationError:
-        return DerivationError(
-            f"step {len(self.steps) + 1} of '{self.title}' failed its check, so the derivation is not shown"
-        )
+    def failure(self, about: Quantity | None = None) -> DerivationError:
+        count = len(Section(self.title, tuple(self.blocks)).steps) + len(self.steps) + 1
+        what = about.name if about else f"step {count} of '{self.title}'"
+        return DerivationError(f"{what} failed its check, so the derivation is not shown")
 
 
-def partial(of: Shown, *by: Shown, value: Expr) -> Shown:
-    return Shown(Formula("partial", (of.formula, *(each.formula for each in by))), value)
+def _prose(reason: Reason) -> Prose:
+    return (reason,) if isinstance(reason, str) else reason
 
 
-def call(function: str, *args: Formula) -> Formula:
-    """A function that is named only for the telling: P(y | x), σ′(z)."""
-    return Formula("call", (build.name(Quantity(function, "defined")), *args))
+def _atoms(formula: Formula) -> list[str]:
+    """The names, numbers and functions in a formula, whatever their order."""
+    return sorted(getattr(p, "function", None) or ("" if p.parts else str(p)) for p in shown_parts(formula) if _says(p))
+
+
+def _says(part: Formula) -> bool:
+    return not isinstance(part, Letter) and (not part.parts or hasattr(part, "function"))

@@ -1,81 +1,118 @@
-"""A derivation as plain records, ready for any format.
-
-Besides the operations of the language and of `EntryReading`, a formula here may use these:
-
-op          value           args
-"relation"  the signs       the sides
-"partial"                   what is differentiated, then by what
-"call"                      a function's symbol, then its arguments
-"cases"                     a value, its condition, a value, its condition, ...
-"matrix"    its columns     its entries, row by row
-"list"      its brackets    the items
-"space"     a shape         the set of one entry's values, unless they are the reals
-"words"     the text
-"beside"                    formulas that share a line
-"""
+"""A derivation as plain records, ready for any format."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from symderive.story.names import Notation
-from symderive.syntax.old.formula import Formula
+from symderive.story.notation import Notation
+from symderive.syntax.tree import Formula
 
-Check = Literal["definition", "proved", "numeric"]
-Prose = tuple[str | Formula, ...]  # plain text, with formulas in line
+# "computed" is a value in a worked example.
+Check = Literal["definition", "proved", "numeric", "computed", "undecided"]
+
+
+class Reference(NamedTuple):
+    """A numbered result, where another part of the page speaks of it."""
+
+    number: int
+    equation: Formula
+
+
+Prose = tuple[str | Formula | Reference, ...]  # plain text, with formulas in line
 
 
 @dataclass(frozen=True)
 class Step:
     """A relation, why it holds, and how that was checked."""
 
-    formula: Formula
+    left: Formula
+    sign: str
+    right: Formula
     reason: Prose
     check: Check
-    continues: bool = False  # its left side is that of the step before
-    result: bool = False  # worth a box
+    continues: bool = False  # it goes on from the step before, and has the same left side
+    joins: bool = False  # it shares the row of the step before if there is room, and then needs no reason of its own
+    number: int | None = None
+    boxed: bool = False
+    quiet: bool = False  # its reason goes without saying
+    answer: bool = False  # it is what an exercise asks for
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Prose
+
+
+@dataclass(frozen=True)
+class Display:
+    steps: tuple[Step, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first row is the header."""
+
+    rows: tuple[tuple[Prose, ...], ...]
+
+
+class Node(NamedTuple):
+    """A quantity in the computation graph."""
+
+    name: Formula
+    shape: Formula | None
+    gradient: Formula | None
+    line: Formula | None = None  # its definition
+    uses: tuple[Node, ...] = ()  # the data and parameters in that
+    follows: tuple[int, ...] = ()  # the places of the defined quantities in it
+
+
+@dataclass(frozen=True)
+class Diagram:
+    nodes: tuple[Node, ...]
+
+
+Block = Paragraph | Display | Table | Diagram
 
 
 @dataclass(frozen=True)
 class Section:
-    """`text` links the steps, and is not checked. The first row of `table` is its header."""
-
     title: str
-    text: Prose
-    steps: tuple[Step, ...]
-    table: tuple[tuple[Prose, ...], ...] = ()
+    blocks: tuple[Block, ...]
+
+    @property
+    def steps(self) -> tuple[Step, ...]:
+        return tuple(step for block in self.blocks if isinstance(block, Display) for step in block.steps)
 
 
 @dataclass(frozen=True)
 class Document:
-    """`gradients` maps `d_NAME` to a formula in the model language, in an order in which they can be evaluated."""
+    """`gradients` maps `d_NAME` to a formula in the model language, in an order in which they can be evaluated.
+
+    `preface` says how the steps were checked. Without `marks`, nothing does.
+    """
 
     title: str
     sections: tuple[Section, ...]
     gradients: Mapping[str, str]
     notation: Notation
+    preface: str = ""
+    marks: bool = True
 
 
-def prose(template: str, *formulas: Formula | Prose) -> Prose:
-    """The text with a formula, or more prose, in place of each `{}`."""
+Piece = Formula | Reference | Prose
+
+
+def prose(template: str, *inserted: Piece) -> Prose:
+    """The text with a formula, a reference or more prose in place of each `{}`."""
     first, *rest = template.split("{}")
-    pieces: list[str | Formula] = [first]
-    for inserted, text in zip(formulas, rest, strict=True):
-        pieces += [*inserted, text] if isinstance(inserted, tuple) else [inserted, text]
+    pieces: list[str | Formula | Reference] = [first]
+    for piece, text in zip(inserted, rest, strict=True):
+        pieces += [piece, text] if isinstance(piece, Formula | Reference) else [*piece, text]
     return tuple(piece for piece in pieces if piece != "")
 
 
-def listed(formulas: list[Formula]) -> Prose:
+def listed(pieces: Sequence[Piece]) -> Prose:
     """a, b and c."""
-    return prose(", ".join(["{}"] * (len(formulas) - 1)) + " and " * (len(formulas) > 1) + "{}", *formulas)
-
-
-def words(text: str) -> Formula:
-    return Formula("words", value=text)
-
-
-def relation(first: Formula, *rest: str | Formula) -> Formula:
-    """`relation(a, "=", b, "<", c)`."""
-    return Formula("relation", (first, *(side for side in rest if isinstance(side, Formula))), value=rest[::2])
+    return prose(", ".join(["{}"] * (len(pieces) - 1)) + " and " * (len(pieces) > 1) + "{}", *pieces)

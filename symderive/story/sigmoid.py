@@ -7,128 +7,124 @@ from collections.abc import Iterator
 import sympy
 from sympy import Expr, S, log
 
-from symderive.algebra.functions import Greater, Sigmoid, Where
+from symderive.algebra.functions import Abs, Comparison, Equal, Piecewise, Sigmoid, Where
 from symderive.algebra.leaves import Entry
-from symderive.algebra.quantities import Quantity
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Domain, Quantity
 from symderive.algebra.trees import holds
-from symderive.calculus.old.chain import partial as slope_of
-from symderive.calculus.proof import proves, proves_positive
-from symderive.story.page import Page, Shown, Work, call, partial
-from symderive.story.records import Section, prose, relation, words
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.expressions import old_formula
-from symderive.syntax.old.formula import Formula
+from symderive.calculus.chain import partial
+from symderive.calculus.judge import Judge
+from symderive.story.formulas import ONE, TWO, ZERO, add, call, cases, minus, over, power, prime, relation, times
+from symderive.story.page import Page
+from symderive.story.records import Section, prose
+from symderive.story.work import Work
+from symderive.syntax.tree import Apply, Call, Compare, Differentiate, Name, Negate
+
+PROBABILITY = Domain("Real", "between 0 and 1", low=0, high=1, open_low=True, open_high=True)
 
 
 def sections(work: Work) -> Iterator[Section]:
-    graph, score = work.structure.graph, work.structure.score
-    if not any(holds(expr, Sigmoid) for expr in graph.values()):
+    if not any(holds(expr, Sigmoid) for expr in work.forward.values()):
         return
-    is_scalar = score is not None and not score.shape
-    output = next((q for q, expr in graph.items() if score and is_scalar and expr == Sigmoid(Entry(score))), None)
-    predicts = work.model.prediction in (None, output) or graph[work.model.prediction] == Entry(
-        output or work.model.loss
-    )
+    output = work.activation if work.score and not work.score.shape and not work.deep else None
+    target = work.target
+    if not (output and target and target.domain and target.domain.values == (0, 1) and not target.shape):
+        yield _sigmoid(work, None)
+        return
+    yhat, y = Entry(output), Entry(target)
+    entropy = -y * log(yhat) - (1 - y) * log(1 - yhat)
+    is_cross_entropy = work.judge.proves(Entry(work.model.loss), entropy)
+    prediction = work.model.prediction
+    predicts = is_cross_entropy or prediction == output or (prediction and work.forward[prediction] == yhat)
     yield _sigmoid(work, output if predicts else None)
-    match work.model.targets:
-        case (target,) if output and target.domain and target.domain.name == "Binary" and not target.shape:
-            loss, y = work.loss_in(output, target), Entry(target)
-            # 0 log 0 has no value for SymPy to put in a case.
-            if loss is not None and not any(loss.xreplace({y: S(n)}).has(S.NaN, S.ComplexInfinity) for n in (0, 1)):
-                yield from _loss(work, loss, Entry(output), y)
+    loss = entropy if is_cross_entropy else work.loss_in(output, target)
+    # 0 log 0 has no value for SymPy to put in a case.
+    if loss is not None and not any(loss.xreplace({y: S(n)}).has(S.NaN, S.ComplexInfinity) for n in (0, 1)):
+        yield _loss(work, loss, yhat, y, is_cross_entropy)
+        yield from _scoring_rule(work, loss, yhat, y)
 
 
 def _sigmoid(work: Work, output: Quantity | None) -> Section:
-    """`output` is the sigmoid of the score, where the model has that."""
-    score = work.structure.score if output else None
-    z = Entry(score or work.symbol("u", "v", role="input"))
-    text = "A classifier could threshold its score, but could not learn that way. The sigmoid is a smooth step."
-    page = work.page("The sigmoid", prose(text if output else ""))
-    show, sigmoid = page.show, Sigmoid(z)
-    argument = show(z).formula
+    """`output` is the sigmoid of the score, where that is the probability of a class."""
+    page = Page(work, "The sigmoid")
+    z = Name(work.score if output and work.score else work.symbol("u", "v", "s", role="input"))
+    sigmoid, small = Call("sigmoid", (z,)), call("exp", Negate(z))
+    below = add(ONE, small)
     if output:
-        step = Where(Greater(z, 0), 1, 0)
-        cases = (build.number(1), relation(argument, ">", build.number(0)), build.number(0), words("otherwise"))
-        page.define(prose("A hard threshold."), relation(call("step", argument), "=", Formula("cases", cases)))
-        reason = prose("It is flat almost everywhere, so it gives gradient descent no direction.")
-        away = relation(argument, "≠", build.number(0))
-        page.equate(reason, Shown(call("step′", argument), slope_of(step, z)), show(0), given=away)
+        threshold = cases((ONE, Compare(">", z, ZERO)), (ZERO, Compare("<=", z, ZERO)))
+        step = Apply("step", (z,), threshold)
+        page.say("A classifier could threshold its score. But a step is flat, so it gives descent no direction.")
+        page.state(step, "=", threshold, "flat everywhere but at 0")
+        page.equate(prime(step), ZERO, "away from 0", joins=True)
+        page.say("The sigmoid is a smooth step. Its slope follows from its value, and is never 0.")
     else:
-        page.define(prose("For any number:"), relation(show(sigmoid).formula, "=", show(sigmoid.meaning()).formula))
-    page.ascend(prose("An exponential is positive, so the sigmoid is a probability."), show(0), show(sigmoid), show(1))
-    slope = slope_of(sigmoid.meaning(), z)
-    page.equate(
-        prose("Differentiate its definition."),
-        Shown(call("sigmoid′" if "sigmoid" in work.notation.as_typed else "sigma′", argument), slope),
-        show(slope),
-    )
-    page.then(prose("The slope is a function of the value, and is never 0."), show(slope_of(sigmoid, z)))
-    page.box()
-    if output and score:
-        odds = log(Entry(output) / (1 - Entry(output)))
-        page.equate(prose("The log-odds are the score."), show(odds), show(z))
-        even = relation(argument, "=", build.number(0))
-        if work.structure.linear:
-            even = relation(old_formula(work.model, score), "=", build.number(0))
-        shape = "the hyperplane " * work.structure.linear
-        reason = prose(f"The odds are even at a score of 0, so the boundary between the classes is {shape}{{}}.", even)
-        page.equate(reason, show(Sigmoid(0)), show(S.Half))
+        page.say("The slope of the sigmoid follows from its value. Let {} be any number.", z)
+        page.define(sigmoid, over(ONE, below), "definition")
+    page.ascend(ZERO, sigmoid, ONE, reason="an exponential is positive", joins=not output)
+    page.equate(prime(sigmoid), over(small, power(below, TWO)), "chain rule")
+    page.then(times(over(ONE, below), over(minus(below, ONE), below)), "add and subtract 1")
+    page.then(times(sigmoid, minus(ONE, sigmoid)), "by definition")
+    work.known[work.activation, work.score] = page.result("derivative of sigmoid", boxed=True)
+    if output:
+        page.say("The score is the logarithm of the odds.")
+        odds = over(Name(output), minus(ONE, Name(output)))
+        page.equate(call("log", odds), call("log", over(ONE, small)), prose("multiply through by {}", below))
+        page.then(z, "simplify", joins=True)
+        definition = next(step.right for step in work.definitions if step.left == z)
+        edge = relation(definition if work.linear else z, "=", ZERO)
+        page.say(
+            f"The odds are even at a score of 0, so the classes meet at {'the hyperplane ' * work.linear}{{}}.", edge
+        )
     return page.section()
 
 
-def _loss(work: Work, loss: Expr, yhat: Entry, y: Entry) -> Iterator[Section]:
-    likelihood = yhat**y * (1 - yhat) ** (1 - y)
-    is_cross_entropy = proves(-log(likelihood), loss, work.facts)
-    text = prose(
-        "Read {} as the probability that {}.",
-        build.name(yhat.quantity),
-        relation(build.name(y.quantity), "=", build.number(1)),
+def _loss(work: Work, loss: Expr, yhat: Entry, y: Entry, is_cross_entropy: bool) -> Section:
+    switches = {Equal(y, 1): y, Equal(y, 0): 1 - y}  # the label is 0 or 1
+    title = "Cross-entropy" if is_cross_entropy else "The loss for each class"
+    page = Page(work, title, reading=lambda expr: expr.xreplace(switches))
+    left, label, p = Name(work.model.loss), page.show(y), page.show(yhat)
+    rows = cases(*((page.show(loss.xreplace({y: S(n)})), Compare("==", label, page.show(n))) for n in (1, 0)))
+    if not is_cross_entropy:
+        page.equate(left, rows, "the label is 1 or 0")
+        return page.section()
+    page.say(
+        "Read {} as the probability that {} is 1. The loss is minus the logarithm of the label's probability, so "
+        "minimising it maximises the likelihood.",
+        *(p, label),
     )
-    page = work.page(
-        "Cross-entropy" if is_cross_entropy else "The loss for each class", text if is_cross_entropy else ()
-    )
-    show, left = page.show, Shown(build.name(work.model.loss), loss)
-    if is_cross_entropy:
-        probability = call(work.model.unused("P", "Pr"), show(y).formula)
-        page.define(
-            prose("The Bernoulli likelihood of the label."), relation(probability, "=", show(likelihood).formula)
-        )
-        surprise = Shown(build.apply("neg", build.apply("log", probability)), -log(likelihood))
-        page.equate(prose("The loss is its negative logarithm."), surprise, show(loss), left)
-    one, zero = (loss.xreplace({y: value}) for value in (S.One, S.Zero))
-    rows = [
-        part
-        for value, n in ((one, 1), (zero, 0))
-        for part in (show(value).formula, relation(show(y).formula, "=", build.number(n)))
-    ]
-    page.equate(prose("The label is 1 or 0."), left, Shown(Formula("cases", tuple(rows)), y * one + (1 - y) * zero))
-    yield page.section()
-    yield from _scoring_rule(work, one, zero, yhat)
+    bernoulli = times(power(p, label), power(minus(ONE, p), minus(ONE, label)))
+    probability = Apply(work.letter("P", "Pr"), (label,), bernoulli)
+    page.state(probability, "=", bernoulli, "the Bernoulli likelihood")
+    page.equate(Negate(call("log", probability)), page.show(loss), "logarithm of a product")
+    page.then(left, "the loss", joins=True)
+    page.then(rows, "the label is 1 or 0")
+    return page.section()
 
 
-def _scoring_rule(work: Work, one: Expr, zero: Expr, yhat: Entry) -> Iterator[Section]:
-    """The section on a proper scoring rule, if this loss is proved to be one."""
-    truth = work.symbol("p", "q", order=-1)
-    text = prose(
-        "Let the label be 1 with probability {}, strictly between 0 and 1. The expected loss is least when "
-        "the prediction is that probability.",
-        build.name(truth),
-    )
-    # Every number between 0 and 1 is the sigmoid of something.
-    page: Page = work.page(
-        "A proper scoring rule", text, {truth: Sigmoid(Entry(work.symbol("t", "tau", role="input")))}
-    )
-    show, p = page.show, Entry(truth)
-    risk = p * one + (1 - p) * zero
-    slope = slope_of(risk, yhat)
-    bend = slope_of(slope, yhat)
-    if not (proves(slope.xreplace({yhat: p}), S.Zero, page.facts) and proves_positive(bend, page.facts)):
+def _scoring_rule(work: Work, loss: Expr, yhat: Entry, y: Entry) -> Iterator[Section]:
+    """The section on a proper scoring rule, if this loss is proved to be one. A jump would not show in its slopes."""
+    if holds(loss, Comparison, Where, Piecewise, Abs):
         return
-    name = Shown(build.name(work.symbol("R", "risk")), risk)
-    page.define(prose("The expected loss."), relation(name.formula, "=", show(risk).formula))
-    reason = prose("Its slope is 0 at {}.", relation(show(yhat).formula, "=", show(p).formula))
-    page.equate(reason, partial(name, show(yhat), value=slope), show(sympy.factor(slope)))
-    second = partial(name, show(yhat), show(yhat), value=bend)
-    page.equate(prose("Differentiate again."), second, show(bend))
-    page.ascend(prose("The expected loss is strictly convex, so that point is its one minimum."), show(0), second)
+    p = Entry(work.symbol("p", "q", role="input", order=-1, domain=PROBABILITY))
+    one, zero = (loss.xreplace({y: value}) for value in (S.One, S.Zero))
+    risk, name = p * one + (1 - p) * zero, work.symbol("R", "risk")
+    page = Page(work, "A proper scoring rule", Judge(Program({**work.forward, name: risk})))
+    slope = partial(risk, yhat)
+    bend = partial(slope, yhat)
+    if not (page.judge.proves(slope.xreplace({yhat: p}), S.Zero) and page.signs.positive(bend)):
+        return
+    show = page.show
+    page.say("Let the label be 1 with probability {}, strictly between 0 and 1.", show(p))
+    page.define(Name(name), show(risk), "the expected loss")
+    first = Differentiate(Name(name), show(yhat))
+    page.equate(first, show(slope), "differentiate")
+    page.then(show(sympy.factor(slope)), "one denominator", joins=True)
+    page.result()
+    page.equate(Differentiate(first, show(yhat)), show(bend), "differentiate again")
+    page.conclude_positive("no term is negative")
+    page.say(
+        "The slope is 0 where {} equals {}, and the expected loss is strictly convex. So the true probability is the "
+        "one best prediction.",
+        *(show(yhat), show(p)),
+    )
     yield page.section()

@@ -3,106 +3,203 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
 
 from sympy import Expr
 
-from symderive.algebra.functions import Sigmoid
+from symderive.algebra.brackets import Inside
+from symderive.algebra.functions import Comparison, Sigmoid
 from symderive.algebra.leaves import Entry
 from symderive.algebra.operators import Softmax
-from symderive.algebra.quantities import Quantity
+from symderive.algebra.quantities import Domain, Quantity
 from symderive.algebra.subscripts import axes
-from symderive.algebra.trees import length
-from symderive.calculus.kinks import kinks
-from symderive.story.page import Page, Shown, Work
-from symderive.story.records import Prose, Section, listed, prose, relation
-from symderive.syntax.model import Model
-from symderive.syntax.old import formula as build
-from symderive.syntax.old.expressions import old_formula
-from symderive.syntax.old.formula import Formula
+from symderive.algebra.trees import holds, length, walk
+from symderive.calculus.judge import Judge
+from symderive.calculus.kinks import RULES, kinks
+from symderive.story.formulas import ZERO, Listed, Relation, Sign, Space, names, relation, shown_parts
+from symderive.story.lines import array_line, reads_well
+from symderive.story.page import Page
+from symderive.story.records import Prose, Section, listed
+from symderive.story.work import Work
+from symderive.syntax import tree
+from symderive.syntax.model import Use
+from symderive.syntax.tree import Along, Apply, Binary, Formula, Line, Name, Negate, Number
+
+SPELLED = 8  # the longest line that a definition also writes out
+REDUCED = ("sum", "mean", "max")  # a number that is one of these reads best with its index
 
 
 def statement(work: Work) -> Section:
-    model = work.model
-    page = work.page("The model", (*_declarations(model), *_conventions(model)))
-    for quantity, definition in model.definitions.items():
-        page.about(*axes(quantity.shape))
-        _define(page, work, quantity)
-        if work.graph[quantity] != definition.expr:
-            written = Shown(page.show(Entry(quantity)).formula, definition.expr)
-            page.equate(prose("This has a name of its own."), written, page.show(work.graph[quantity]))
+    """The definitions are checked against the model as it is written."""
+    written = work.forward.with_lines(work.model.graph)
+    page = Page(work, "The layer" if work.model.is_layer else "The model", Judge(written))
+    _declare(page)
+    _conventions(page)
+    define_all(page)
     return page.section()
 
 
-def _define(page: Page, work: Work, quantity: Quantity) -> None:
-    definition = work.model.definitions[quantity]
-    whole = relation(build.name(quantity), "=", old_formula(work.model, quantity))
-    entry = page.show(Entry(quantity)).formula
-    spelled = page.show(_spelled(definition.expr)).formula
-    used = old_formula(work.model, quantity).operations
-    if quantity.shape:
-        formula = Formula("beside", (whole, relation(entry, "=", spelled)))
-    elif used & {"sum", "mean", "max", "logsumexp"}:
-        formula = relation(entry, "=", spelled)
-    elif "@" in used or _spelled(definition.expr) != definition.expr:
-        formula = relation(build.name(quantity), "=", old_formula(work.model, quantity), "=", spelled)
+def define_all(page: Page) -> None:
+    work = page.work
+    for quantity in work.forward:
+        _define(page, quantity)
+    shaped = [quantity for quantity in work.forward if len(quantity.shape) > 1 or (quantity.shape and work.deep)]
+    if shaped and (work.deep or work.letters.indexed or work.model.is_layer):
+        page.say("Here {}.", _memberships(shaped))
+
+
+def _define(page: Page, quantity: Quantity) -> None:
+    work, expr = page.work, page.work.forward[quantity]
+    definition, role = work.model.definitions.get(quantity), _role(work, quantity)
+    line = Line(quantity, definition.formula) if definition else None
+    parts = list(shown_parts(line.right)) if line else []
+    summed = not (line and line.right.shape) and any(isinstance(p, Along) and p.function in REDUCED for p in parts)
+    if line and reads_well(line.right) and not summed:
+        page.define(*page.sides(line, as_written=True), role)
+    elif not line and (sides := array_line(page, Entry(quantity), expr)):
+        page.define(*sides, role)
     else:
-        formula = whole
-    page.define(prose(_role(work, quantity)), formula)
+        page.about(*axes(quantity.shape))
+        page.define(page.show(Entry(quantity)), page.show(definition.expr if definition else expr), role)
+    whole = page.steps[-1]
+    if line and whole.right == line.right and any(isinstance(part, Apply) for part in parts):
+        if reads_well(opened := tree.inlined(line.right)):
+            page.then(opened, "written out")
+    elif definition and definition.expr != expr:
+        page.then(page.array(expr, axes(quantity.shape)[len(page.view.named) :]) or whole.right, "by name", joins=True)
+    work.definitions.append(replace(page.steps[-1], left=whole.left, continues=False))
+    spelled = _spelled(expr)
+    worthwhile = spelled != expr or any(isinstance(p, Binary) and p.op == "@" for p in parts)
+    if worthwhile and not (work.long or work.forward.recurrent) and length(expr) <= SPELLED:
+        if whole.left.shape:
+            page.about(*axes(quantity.shape))
+            page.equate(page.show(Entry(quantity)), page.show(spelled), "entry by entry", joins=True)
+        elif not quantity.shape:
+            page.then(page.show(spelled), "written out", joins=True)
 
 
 def _spelled(expr: Expr) -> Expr:
     """A line that is one sigmoid or softmax is written out."""
-    return expr.meaning() if isinstance(expr, Sigmoid | Softmax) and length(expr) < 8 else expr
+    return expr.meaning() if isinstance(expr, Sigmoid | Softmax) else expr
 
 
 def _role(work: Work, quantity: Quantity) -> str:
-    if quantity == work.model.loss:
-        has_examples = work.model.inputs or work.model.targets
-        return "The loss of one example." if has_examples else "The loss."
-    if quantity == work.structure.score:
-        return "The score, affine in the last layer's parameters." if work.structure.hidden else "The score."
-    return "The prediction." if quantity == work.model.prediction else "On the way to the loss:"
+    if quantity == work.model.output:
+        return "the output" if work.model.is_layer else "the loss of one example" if work.one_example else "the loss"
+    if quantity in work.dense_layers and quantity != work.score:
+        return f"layer {work.dense_layers.index(quantity) + 1}"
+    if quantity == work.score and work.target:
+        return "the score"
+    if quantity in work.forward.recurrent and work.forward.loops[quantity].lines[0] == quantity:
+        return "at each step"
+    return "the prediction" if quantity == work.model.prediction else "definition"
 
 
-def _declarations(model: Model) -> Prose:
-    sentences = [
-        _sentence("input", [_membership(quantity) for quantity in model.inputs]),
-        _sentence("target", [_membership(quantity) for quantity in model.targets]),
-        *(
-            prose(f"The entries of {{}} {'are one-hot, so they ' * bool(q.domain.values)}sum to 1. ", build.name(q))
-            for q in model.targets
-            if q.domain and q.domain.sums_to_one and len(q.shape) == 1
-        ),
-        _sentence("parameter", [_membership(quantity) for quantity in model.params]),
-        _sentence("constant", [relation(build.name(q), "=", _value(q)) for q in model.having("const")]),
-    ]
-    return tuple(piece for sentence in sentences for piece in sentence)
+def _declare(page: Page) -> None:
+    work, model = page.work, page.work.model
+    labels = [q for q in model.inputs if q.is_token]
+    given = [q for q in (*model.inputs, *model.targets) if q != work.target]
+    for noun, quantities in (
+        ("input", given),
+        ("target", [work.target] if work.target else []),
+        ("parameter", model.params),
+    ):
+        if quantities:
+            verb = "s are" if len(quantities) > 1 else " is"
+            page.say(f"The {noun}{verb} {{}}.", _memberships(quantities, work.notation.first))
+    if constants := model.having("const"):
+        values = [relation(Name(q), "=", _number(q.value or 0)) for q in constants]
+        page.say(f"The constant{'s are' if len(values) > 1 else ' is'} {{}}.", listed(values))
+    if model.derived_sizes:
+        sizes = [relation(tree.size(name), "=", size.formula) for name, size in model.derived_sizes.items()]
+        page.say("Among the sizes, {}.", listed(sizes))
+    for quantity in (q for q in model.quantities.values() if q.domain and q not in labels):
+        _assume(page, quantity)
+    if model.is_layer:
+        loss = Name(Quantity("loss", "defined"))
+        page.say("The output leads to some loss {}, and {} is given.", loss, Name(model.output.adjoint))
 
 
-def _sentence(noun: str, formulas: list[Formula]) -> Prose:
-    return prose(f"The {noun}{'s are' if len(formulas) > 1 else ' is'} {{}}. ", listed(formulas)) if formulas else ()
+def _assume(page: Page, quantity: Quantity) -> None:
+    """What a declaration or an assertion says, beyond the bounds."""
+    domain, name = quantity.domain, Name(quantity)
+    assert domain is not None
+    subject = "Each row of {}" if len(quantity.shape) > 1 else "The vector {}"
+    if domain.one_hot:
+        as_label = " In a subscript, or compared with an index, it stands for that class."
+        text = " is one-hot: it is 1 at the true class, and 0 elsewhere."
+        page.say(subject + text + as_label * (quantity in page.work.model.labels), name)
+    elif domain.sums_to_one:
+        page.say(subject + " sums to 1.", name)
+    if domain.increasing:
+        page.say(subject + " increases from each entry to the next.", name)
+    if domain.symmetric or domain.positive_definite:
+        page.say("The matrix {} is symmetric" + " and positive definite" * domain.positive_definite + ".", name)
+    if quantity.role == "const" and (domain.low > -inf or domain.high < inf):
+        page.say("It is assumed that {}.", _membership(quantity))
 
 
-def _value(constant: Quantity) -> Formula:
-    digits = build.number(f"{abs(constant.value or 0):.12g}")
-    return build.apply("neg", digits) if (constant.value or 0) < 0 else digits
+def _number(value: float) -> Formula:
+    digits = Sign("∞") if abs(value) == inf else Number(f"{abs(value):.12g}")
+    return Negate(digits) if value < 0 else digits
 
 
-def _membership(quantity: Quantity) -> Formula:
-    domain = quantity.domain
-    values: Sequence[Formula] = ()
+def _memberships(quantities: Sequence[Quantity], first: int = 1) -> Prose:
+    """Those of one shape and domain go together."""
+    spaces: dict[Formula, list[Formula]] = {}
+    for member, space in (_membership(quantity, first).sides for quantity in quantities):
+        spaces.setdefault(space, []).append(member)
+    return listed([relation(Listed(tuple(members), ""), "∈", space) for space, members in spaces.items()])
+
+
+def _membership(quantity: Quantity, first: int = 1) -> Relation:
+    if quantity.is_token:
+        size = tree.size(quantity.shape[-1])
+        last = size if first else Binary("-", size, tree.number(1))
+        values = Listed((tree.number(first), Sign("…"), last), "{}")
+        return relation(tree.Label(Name(quantity)), "∈", Space(values, quantity.shape[:-1]))
+    return relation(Name(quantity), "∈", Space(_values(quantity.domain), quantity.shape))
+
+
+def _values(domain: Domain | None) -> Formula:
     if domain and domain.values:
-        values = [Formula("list", tuple(map(build.number, domain.values)), value="{}")]
-    elif domain and domain.nonnegative:
-        ends = build.number(0), build.number(1) if domain.sums_to_one else Formula("words", value="∞")
-        values = [Formula("list", ends, value="[]" if domain.sums_to_one else "()" if domain.positive else "[)")]
-    return relation(build.name(quantity), "∈", Formula("space", tuple(values), value=quantity.shape))
+        return Listed(tuple(map(tree.number, domain.values)), "{}")
+    if domain is None or (domain.low == -inf and domain.high == inf):
+        return Sign("ℝ")
+    fences = "[("[domain.open_low or domain.low == -inf] + "])"[domain.open_high or domain.high == inf]
+    return Listed((_number(domain.low), _number(domain.high)), fences)
 
 
-def _conventions(model: Model) -> Prose:
-    text = "Vectors are columns, and a gradient has the shape of what it is taken with respect to."
-    if any(quantity.shape for quantity in model.definitions):
-        text += " Functions and quotients act entry by entry, as does the product ⊙."
-    if any(len(quantity.shape) == 2 for quantity in model.definitions):
-        text += " A softmax works along rows, and a single row or column is repeated to fit a matrix."
-    return (" ".join([text, *kinks(model)]),)
+def _conventions(page: Page) -> None:
+    work = page.work
+    if any(quantity.shape for quantity in work.model.quantities.values()):
+        page.say(f"Vectors are {work.notation.vectors}, and a gradient has the shape of what it is taken by.")
+    if not work.notation.first:
+        page.say("Subscripts count from 0.")
+    entries = (part for expr in work.forward.values() for part in walk(expr) if isinstance(part, Entry))
+    leaving = {
+        e.quantity: None for e in entries if any(page.facts.apply(b) != 1 for b in map(Inside, e.at, e.quantity.shape))
+    }
+    if states := [quantity for quantity in leaving if quantity in work.forward.recurrent]:
+        page.say(f"Before the first step, {{}} read{'s' * (len(states) == 1)} as {{}}.", listed(names(states)), ZERO)
+    if padded := [quantity for quantity in leaving if quantity not in states]:
+        page.say("Where a subscript falls outside {}, the entry reads as {}.", listed(names(padded)), ZERO)
+    elif not work.notation.first and not states:
+        page.say("An entry outside its array reads as {}.", ZERO)
+    masks_only = not any(holds(expr, Comparison) for expr in work.forward.values())  # a mask has no kink
+    for sentence in (sentence for sentence in kinks(work.model) if not (masks_only and sentence == RULES["where"])):
+        page.say(sentence)
+
+
+def introduce_function(page: Page, use: Use) -> None:
+    """The page is that of the function as a layer."""
+    layer = page.work.model
+    applied = Apply(use.function, tuple(Name(layer.quantities[name]) for name in use.args), Name(layer.output))
+    page.say(
+        "Derive this once, for all its uses. Write {} for {}, and take {} as given.",
+        *(Name(layer.output), applied, Name(layer.output.adjoint)),
+    )
+    for quantity in page.work.forward:
+        _define(page, quantity)
+    page.add()

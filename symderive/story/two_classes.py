@@ -2,69 +2,130 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 from sympy import Expr, exp
 
-from symderive.algebra.functions import Sigmoid
 from symderive.algebra.graph import unfolded
-from symderive.algebra.leaves import Entry, rename
-from symderive.algebra.sums import Operator
-from symderive.algebra.trees import holds
+from symderive.algebra.leaves import Entry, moved
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.subscripts import axes
+from symderive.algebra.sums import Operator, total
+from symderive.algebra.trees import rewrite, walk
 from symderive.algebra.writing_out import write_out
-from symderive.calculus.old.chain import partial as slope_of
-from symderive.calculus.recognise import recognise
-from symderive.story.page import Page, Shown, partial
+from symderive.calculus.judge import Judge
+from symderive.story.formulas import ONE, TWO, add, call, minus, over, relation, times
+from symderive.story.gradient import by
+from symderive.story.page import Page
 from symderive.story.records import Section, prose
 from symderive.story.softmax import Use
-from symderive.syntax.old import formula as build
+from symderive.syntax import tree
+from symderive.syntax.tree import Name, Negate
 
 
 class _Pair:
-    """Writes expressions out for two classes."""
+    """The model for two classes, with each array cut in two along them, so that no sum over the classes is left."""
 
-    def __init__(self, use: Use, page: Page) -> None:
-        self.use, self.page = use, page
-        self.first, self.second = Entry(use.output, (0,)), Entry(use.output, (1,))
-        self.fractions = {self.first: self.written(use.softmax), self.second: self.written(use.softmax, 1)}
+    def __init__(self, use: Use, target: Quantity) -> None:
+        self.size, self.loss = use.index.size, use.work.model.loss
+        lines = {self.half(target, 1): 1 - Entry(self.half(target, 0))}
+        for quantity, expr in use.work.program.items():
+            for n in (0, 1) if self.size in quantity.shape else (0,):
+                half = self.half(quantity, n) if self.size in quantity.shape else quantity
+                rest = iter(axes(half.shape))
+                at = [n if size == self.size else next(rest) for size in quantity.shape]
+                lines[half] = self.read(moved(expr, axes(quantity.shape), at))
+        self.program = Program(lines, self.loss)
 
-    def written(self, expr: Expr, entry: int = 0) -> Expr:
-        return write_out(rename(expr, {self.use.index: entry}), {self.use.index.size: 2})
+    def with_rest(self, *distributions: Quantity) -> Program:
+        """The program in which the second entry of each is 1 less the first. The prover opens later lines first."""
+        rests = {self.half(q, 1): 1 - Entry(self.half(q, 0)) for q in distributions}
+        lines = [line for line in self.program.items() if line[0] not in rests]
+        place = 1 + [quantity for quantity, _ in lines].index(self.half(distributions[0], 0))
+        return Program(dict([*lines[:place], *rests.items(), *lines[place:]]), self.loss)
 
-    def show(self, expr: Expr, value: Expr | None = None) -> Shown:
-        """`expr`, which stands for `value` if that is given. It is checked with the outputs as fractions."""
-        return Shown(self.page.show(expr).formula, (expr if value is None else value).xreplace(self.fractions))
+    def half(self, quantity: Quantity, n: int) -> Quantity:
+        shape = tuple(size for size in quantity.shape if size != self.size)
+        domain = quantity.domain and replace(quantity.domain, sums_to_one=False)
+        role = "defined" if quantity.derivative else quantity.role
+        return replace(quantity, name=f"{quantity.name}′{n}", role=role, shape=shape, domain=domain, derivative=None)
 
+    def read(self, expr: Expr) -> Expr:
+        return rewrite(write_out(expr, {self.size: 2}), self._halved)
 
-def two_classes(use: Use) -> Section:
-    text = "With two classes, shift invariance leaves one number that matters, the difference of the two scores."
-    page = use.page("Two classes: the sigmoid", prose(text))
-    pair = _Pair(use, page)
-    fraction = pair.fractions[pair.first]
-    sigmoid = recognise(fraction)
-    reason = prose("Divide above and below by {}.", page.show(exp(Entry(use.logits, (0,)))).formula)
-    page.equate(reason, *map(pair.show, (pair.first, fraction, sigmoid.meaning(), sigmoid)), result=True)
-    page.equate(prose("The other class has the rest."), pair.show(pair.second), pair.show(1 - pair.first))
-    loss, gradient = use.loss(), use.work.sweep.gradients.get(use.logits)
-    can_be_two = use.index.size == "2" or not use.index.size.isdigit()
-    if loss is not None and gradient and gradient.users == (use.output,) and can_be_two:
-        error = unfolded(Entry(use.logits.adjoint), use.work.graph, [use.output])
-        if error is not None and not holds(pair.written(loss), Operator):
-            _loss_and_gradient(pair, pair.written(loss), pair.written(error))
-    return page.section()
+    def _halved(self, part: Expr) -> Expr:
+        if isinstance(part, Entry) and self.size in part.quantity.shape:
+            place = part.quantity.shape.index(self.size)
+            if isinstance(n := part.at[place], int):
+                return Entry(self.half(part.quantity, n), part.at[:place] + part.at[place + 1 :])
+        return part
 
 
-def _loss_and_gradient(pair: _Pair, loss: Expr, error: Expr) -> None:
-    page, work, logits = pair.page, pair.use.work, pair.use.logits
-    (target,), name = work.model.targets, Entry(work.model.loss)
-    rest = {Entry(target, (1,)): 1 - Entry(target, (0,))}
-    binary = loss.xreplace({**rest, pair.second: 1 - pair.first})
-    reason = prose("The same holds for the target, so the loss is one for a single probability.")
-    page.equate(reason, pair.show(name, loss.xreplace(rest)), pair.show(binary))
-    gap = Entry(work.symbol("s", "u", role="input"))
-    slope = slope_of(binary, pair.first) * slope_of(Sigmoid(gap), gap).xreplace({Sigmoid(gap): pair.first})
-    difference = page.show(Entry(logits, (0,)) - Entry(logits, (1,)))
-    page.equate(
-        prose("Through that sigmoid, the gradient is the first entry of {}.", build.name(logits.adjoint)),
-        partial(page.show(name), difference, value=slope.xreplace(pair.fractions)),
-        pair.show(Entry(logits.adjoint, (0,)), error.xreplace(rest)),
-        pair.show(work.sweep.simplify(slope).expr),
+def two_classes(use: Use) -> Iterator[Section]:
+    """The section, if the loss is proved to depend on nothing but the differences between the scores."""
+    work, target, size = use.work, use.work.target, use.index.size
+    if not (work.structure and target and target.domain and target.domain.sums_to_one and use.logits == work.score):
+        return
+    once = all(quantity.shape.count(size) < 2 for quantity in (*work.model.quantities.values(), *work.forward))
+    if target.shape != (size,) or (size.isdigit() and size != "2") or not (once and work.structure.shift_invariant):
+        return
+    pair = _Pair(use, target)
+    if any(_has_classes(expr, size) for expr in pair.program.values()):
+        return
+    page = Page(work, "Two classes: the sigmoid", Judge(pair.program), pair.read)
+    show = page.show
+    (z1, z2), (p1, p2), (y1, y2) = ([Entry(q, (n,)) for n in (0, 1)] for q in (use.logits, use.output, target))
+    gap = minus(show(z1), show(z2))
+    page.say(
+        "For {}, shift invariance leaves one number that matters: the difference of the two scores.",
+        relation(tree.size(size), "=", TWO) if not size.isdigit() else ("two classes",),
+    )
+    fraction = over(show(exp(z1)), add(show(exp(z1)), show(exp(z2))))
+    page.equate(show(p1), fraction, prose("divide through by {}", show(exp(z1))))
+    page.then(over(ONE, add(ONE, call("exp", Negate(gap)))), "divide through", joins=True)
+    page.then(call("sigmoid", gap), "the sigmoid", joins=True)
+    page.result(boxed=True)
+    rest = {p2: 1 - p1, y2: 1 - y1}
+    page.equate(show(p2), show(1 - p1), by(work, [total(Entry(use.output), use.index)]), joins=True)
+    page.judge = Judge(pair.with_rest(use.output, target))
+    loss = work.loss_in(use.output, target)
+    if loss is not None:
+        binary = write_out(loss, {size: 2}).xreplace(rest)
+        reason = prose("{} sums to 1 too", Name(target))
+        page.equate(Name(work.model.loss), show(binary), reason)
+    if work.structure.linear:
+        _twice_as_far(page, use, rest)
+    yield page.section()
+
+
+def _has_classes(expr: Expr, size: str) -> bool:
+    return any(isinstance(part, Operator) and any(i.size == size for i in part.bound) for part in walk(expr))
+
+
+def _twice_as_far(page: Page, use: Use, rest: dict[Expr, Expr]) -> None:
+    work = use.work
+    assert work.structure is not None
+    (layer,) = work.structure.input_layers
+    weight, show = layer.weight, page.show
+    at = axes(weight.shape)
+    rows = [Entry(weight.adjoint, (n, at[1]) if layer.axis else (at[0], n)) for n in (0, 1)]
+    slope = unfolded(Entry(weight.adjoint), work.program, work.forward.keys())
+    if slope is None or len(weight.shape) != 2:
+        return
+    first = write_out(moved(slope, [at[1 - layer.axis]], [0]), {use.index.size: 2}).xreplace(rest)
+    if _has_classes(first, use.index.size) or not page.judge.proves(page.reading(rows[0] + rows[1]), 0 * first):
+        return
+    page.about(at[layer.axis])
+    weights = minus(*(show(Entry(weight, row.at)) for row in rows))
+    page.say(
+        "So this is a model with one sigmoid, whose weights are {}. The two classes get opposite gradients.", weights
+    )
+    page.equate(minus(*map(show, rows)), times(TWO, show(rows[0])), by(work, [weight.adjoint]) or "they sum to 0")
+    page.then(times(TWO, show(work.simplify(first))), "insert the gradient", joins=True)
+    page.result()
+    page.say(
+        "With one sigmoid, a step moves one set of weights. Here it moves two sets by that much, in opposite "
+        "directions. So at the same learning rate their difference, which sets the boundary, moves twice as far."
     )

@@ -32,8 +32,11 @@ class Letters:
                 self._own[size].append(letter)
         shapes = (quantity.shape for quantity in model.quantities.values()) if model else ()
         listed = [size for size in dict.fromkeys(chain(sizes, *shapes)) if not self._own.get(size)]
+        scarce = sum(not self._is_taken(letter) for letter in ALPHABET) < len(listed)
         for size in listed:
-            if (initial := size[0].lower()) in INITIALS and not self._is_taken(initial):
+            if ((initial := size[0].lower()) in INITIALS or (scarce and initial.isalpha())) and not self._is_taken(
+                initial
+            ):
                 self._own[size] = [initial]
         for size in listed:
             self.next(size, ())

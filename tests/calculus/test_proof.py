@@ -7,8 +7,9 @@ from symderive.algebra.facts import Facts
 from symderive.calculus.judge import judge
 from symderive.calculus.proof import proves, proves_positive
 from symderive.calculus.verdicts import Counterexample, Proved
-from symderive.syntax.old.expressions import Scope
-from symderive.syntax.old.lowering import lower
+from symderive.syntax.expressions import Scope
+from symderive.syntax.lowering import lower
+from symderive.syntax.namespace import Namespace
 
 MODEL = symderive.parse("""
     y: OneHot[K]
@@ -29,7 +30,7 @@ MODEL = symderive.parse("""
 
 
 def read(text):
-    return lower(Scope(MODEL.quantities, MODEL.size_names).read(ast.parse(text, mode="eval").body))
+    return lower(Scope(Namespace.of(MODEL)).read(ast.parse(text, mode="eval").body))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ def run(*words):
 
 def test_the_default_is_a_latex_fragment():
     result = run("derive", "softmax")
-    assert r"\frac{\partial L}{\partial \mathbf{z}} = \hat{\mathbf{y}} - \mathbf{y}" in result.stdout
+    assert r"\frac{\partial L}{\partial \mathbf{z}} &= \boxed{\hat{\mathbf{y}} - \mathbf{y}}" in result.stdout
     assert r"\documentclass" not in result.stdout
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import symderive
 from symderive.errors import DataError
-from symderive.story.backward import gradient_formulas
-from symderive.story.page import Work
+from symderive.story.telling import checked_gradients
+from symderive.story.work import Work
 from tests import oracle
 from tests.random_models import random_model
 
@@ -41,7 +41,7 @@ def test_models_from_textbooks_and_papers(path):
 @pytest.mark.parametrize("seed", range(60))
 def test_random_models(seed):
     model = symderive.parse(random_model(seed))
-    agree_with_autograd(model, gradient_formulas(Work(model)))
+    agree_with_autograd(model, checked_gradients(Work(model))[0])
 
 
 @pytest.mark.parametrize(

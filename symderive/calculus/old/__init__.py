@@ -1,1 +1,0 @@
-"""The first sweep, until story/ and the claims have moved to `vjp`."""

@@ -1,0 +1,63 @@
+"""What a page says of a sign before it first uses it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from symderive.story.formulas import Function, Sign, call
+from symderive.story.records import Prose, prose
+from symderive.syntax.tree import SizeName
+
+_ANY = (SizeName("n"),)
+_REDUCED = {"sum": "sum", "mean": "mean", "max": "largest entry", "norm": "length", "logsumexp": "log-sum-exp"}
+
+# Each completes "Write …".
+SIGNS: dict[str, Prose] = {
+    "odot": prose("{} for the product entry by entry", Sign("⊙")),
+    "power": prose("{} in an exponent for the power of each entry", Sign("⊙")),
+    "delta": prose("{} for the Kronecker delta, which is 1 if its two indices are equal and otherwise 0", Sign("δ")),
+    "indicator": prose("{} for the indicator, which is 1 if its condition holds and otherwise 0", Sign("𝕀")),
+    "ones": prose("{} for a vector of ones", call("ones", *_ANY)),
+    "eye": prose("{} for the identity matrix", call("eye", *_ANY)),
+    "nabla": prose("{} for the gradient by what stands below it", Sign("∇")),
+    "norm": prose("double bars for the root of the sum of the squared entries"),
+}
+FUNCTIONS = {
+    "sigmoid": "the sigmoid",
+    "ndtr": "the standard normal distribution function",
+    "digamma": "the digamma function",
+    "diag": "the diagonal matrix of a vector, or the diagonal of a matrix",
+    "trace": "the trace",
+    "sum": "the sum of all entries",
+    "mean": "the mean of all entries",
+    "logsumexp": "the logarithm of the sum of the entries' exponentials",
+    "softplus": "the logarithm of 1 plus the exponential",
+    "relu": "the larger of its argument and 0",
+    "stop_gradient": "a value that is held fixed in every derivative",
+    "where": "the second argument where the first holds, and the third elsewhere",
+    **{f"row{word}": f"the vector of each row's {what}" for word, what in _REDUCED.items()},
+    **{f"col{word}": f"the vector of each column's {what}" for word, what in _REDUCED.items()},
+}
+RULES = {
+    "function": "A function of one number acts on each entry of an array.",
+    "quotient": "A quotient of arrays is taken entry by entry.",
+    "rows": "The softmax of a matrix is taken along each row.",
+    "last axis": "The softmax of an array is taken along its last axis.",
+}
+
+
+def explanation(keys: Iterable[str]) -> Prose:
+    """The sentences for those of these signs, functions and conventions that need one."""
+    keys = list(keys)
+    terms = [
+        SIGNS.get(key) or prose(f"{{}} for {FUNCTIONS[key]}", Function(key))
+        for key in keys
+        if key in SIGNS or key in FUNCTIONS
+    ]
+    sentences = (
+        [prose("Write " + "; ".join(["{}"] * (len(terms) - 1)) + "; and " * (len(terms) > 1) + "{}.", *terms)]
+        if terms
+        else []
+    )
+    sentences += [(RULES[key],) for key in keys if key in RULES]
+    return tuple(piece for sentence in sentences for piece in (" ", *sentence))

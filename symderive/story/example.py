@@ -1,0 +1,186 @@
+"""One example worked in numbers: the forward values, the loss, each gradient and, at a learning rate, one update."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
+from numbers import Real
+from typing import Any
+
+from symderive.algebra.domains import admitted
+from symderive.algebra.leaves import Entry
+from symderive.algebra.numeric import Point
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.sizes import resolved
+from symderive.errors import DataError
+from symderive.story.formulas import Grid, Sign, minus, relation, times
+from symderive.story.gradient import by
+from symderive.story.page import Page
+from symderive.story.records import Check, Prose, Section, Step, prose
+from symderive.story.work import RATE, Work
+from symderive.syntax import tree
+from symderive.syntax.source import suggestion
+from symderive.syntax.tree import Formula, Name, Negate, Number, Pick
+
+DIGITS = 4  # that are printed
+MOST_ENTRIES = 2000  # of all arrays together; more would fill tens of pages
+CLOSE = 1e-6  # given probabilities may be this far from a sum of 1, and two computations of one number from each other
+
+Values = Mapping[Quantity, Any]
+
+
+def worked_example(work: Work, given: Mapping[str, Any], rate: float | None) -> Section:
+    if rate is not None and not (isinstance(rate, Real) and 0 < rate < math.inf):
+        raise DataError(f"the learning rate must be a positive number, not {rate!r}")
+    values, sizes = _read(work, given)
+    point = Point.of(work.program, sizes, values)
+    if (count := sum(len(point.places(q.shape)) for q in (*values, *work.program))) > MOST_ENTRIES:
+        raise DataError(f"this example has {count:,} numbers, beyond the limit of {MOST_ENTRIES:,}; use smaller arrays")
+    page = Page(work, "A worked example")
+    page.say("Take these values.")
+    for quantity in values:
+        _write(page, point, quantity, prose("given"), joins=bool(page.steps), given=True)
+    page.say(f"The forward pass follows. Numbers are rounded to {DIGITS} digits.")
+    for quantity in work.forward:
+        _write(page, point, quantity, prose("forward"), joins=bool(page.steps))
+    page.say("Then the backward pass.")
+    written = Point.of(work.forward, sizes, values)
+    for adjoint in work.steps:
+        _write(page, point, adjoint, by(work, [adjoint]))
+        pairs = zip(*(_flat(each.floats(Entry(adjoint), adjoint.shape)) for each in (point, written)), strict=True)
+        if any(abs(ours - theirs) > CLOSE * max(1, abs(theirs)) for ours, theirs in pairs):  # NaN at a kink
+            raise page.failure(adjoint)
+    if rate is not None:
+        _update(page, point, values, rate)
+    return page.section()
+
+
+def _update(page: Page, point: Point, values: Values, rate: float) -> None:
+    work = page.work
+    params = [param for param in work.sources if param.role == "param"]
+    page.say("One step of gradient descent, with {}, gives new parameters.", relation(Name(RATE), "=", _number(rate)))
+    new = {p: point.floats(Entry(p) - Entry(p.adjoint) * rate, p.shape) for p in params}
+    after = Point.of(work.forward, point.sizes, {**values, **new})
+    for param in params:
+        page.state(Name(param), "←", minus(Name(param), times(Name(RATE), Name(param.adjoint))), "the update")
+        _write(page, after, param, prose("the update"), continues=len(param.shape) < 3)
+    if not work.model.is_layer:
+        page.say("The forward pass with those gives the new loss.")
+        _write(page, after, work.model.loss, prose("it was {}", _number(point.floats(Entry(work.model.loss)))))
+
+
+def _write(
+    page: Page,
+    point: Point,
+    quantity: Quantity,
+    reason: Prose,
+    *,
+    joins: bool = False,
+    continues: bool = False,
+    given: bool = False,
+) -> None:
+    """An array of more than two axes is written a matrix at a time."""
+    array = point.floats(Entry(quantity), quantity.shape)
+    if any(math.isnan(value) for value in _flat(array)):
+        raise DataError(f"at these values {quantity.name} has no value")
+    for place in product(*(range(point.size(size)) for size in quantity.shape[:-2])):
+        part = array
+        for n in place:
+            part = part[n]
+        numbers = [*_flat(part)]
+        exact = all(float(f"{value:.{DIGITS}g}") == float(f"{value:.12g}") for value in numbers) or given
+        shown = [_number(value, 12 if given else DIGITS) for value in numbers]
+        columns = point.size(quantity.shape[-1]) if len(quantity.shape) > 1 else 1
+        right = Grid(tuple(shown), columns) if quantity.shape else shown[0]
+        left = Pick(Name(quantity), tuple(map(tree.number, place))) if place else Name(quantity)
+        check: Check = "definition" if given else "computed"
+        page.steps.append(
+            Step(
+                left,
+                "=" if exact else "≈",
+                right,
+                reason,
+                check,
+                continues,
+                joins or continues,
+                quiet=len(reason) == 1,
+                answer=not given,
+            )
+        )
+
+
+def _number(value: float, digits: int = DIGITS) -> Formula:
+    size = Sign("∞") if math.isinf(value) else Number(f"{abs(value):.{digits}g}")
+    return Negate(size) if value < 0 else size
+
+
+def _flat(nested: Any) -> Iterator[Any]:
+    if isinstance(nested, list | tuple):
+        for part in nested:
+            yield from _flat(part)
+    else:
+        yield nested
+
+
+def _read(work: Work, given: Mapping[str, Any]) -> tuple[Values, dict[str, int]]:
+    """The arrays, and the sizes that they show. A one-hot array may be given as its labels, which count from 0."""
+    model = work.model
+    needed = {
+        q.name: q for q in (*model.inputs, *model.targets, *model.params, *[model.output.adjoint] * model.is_layer)
+    }
+    if not isinstance(given, Mapping):
+        raise DataError(f"the values must map names to numbers or lists of them; the names are {', '.join(needed)}")
+    for name in (name for name in given if name not in needed):
+        hint = suggestion(str(name), list(needed)) or f"; it takes {', '.join(needed)}"
+        raise DataError(f"the model takes no value for '{name}'{hint}")
+    if missing := [name for name in needed if name not in given]:
+        raise DataError(f"the example needs a value for {', '.join(missing)}")
+    values = {q: given[name].tolist() if hasattr(given[name], "tolist") else given[name] for name, q in needed.items()}
+    sizes: dict[str, int] = {}
+    labelled = []
+    for quantity, value in values.items():
+        shape = _shape(value, quantity.name)
+        if quantity.one_hot and len(shape) == len(quantity.shape) - 1:
+            labelled.append(quantity)
+        elif len(shape) != len(quantity.shape):
+            raise DataError(
+                f"{quantity.name} has {len(shape)} axes, but for one example it needs {len(quantity.shape)}"
+            )
+        for size, length in zip(quantity.shape, shape, strict=False):
+            if (known := sizes.setdefault(size, int(size) if size.isdigit() else length)) != length:
+                raise DataError(f"{quantity.name} has {length} entries along {size}, but that size is {known}")
+    sizes = resolved(model.program.sizes, {**model.sizes, **sizes})
+    if unknown := [name for name in model.size_names if name not in sizes]:
+        raise DataError(f"no array shows the size {unknown[0]}; give the model a value for it")
+    for quantity in labelled:
+        values[quantity] = _one_hot(
+            values[quantity], sizes.get(quantity.shape[-1]) or int(quantity.shape[-1]), quantity.name
+        )
+    point = Point.of(work.forward, sizes, values)
+    for quantity in (q for q in values if q.domain):
+        array = point.array(quantity)
+        if quantity.domain and any(
+            abs(n - array[place]) > CLOSE for place, n in admitted(quantity.domain, array).items()
+        ):
+            raise DataError(
+                f"the value of {quantity.name} is not what the model declares: {quantity.domain.description}"
+            )
+    return values, sizes
+
+
+def _shape(value: Any, name: str) -> tuple[int, ...]:
+    if isinstance(value, int | float) and abs(value) < 1e300:
+        return ()
+    shapes = {_shape(part, name) for part in value} if isinstance(value, list | tuple) else set()
+    if len(shapes) != 1:
+        raise DataError(f"{name} must be a finite number, or lists of them of equal lengths")
+    return (len(value), *shapes.pop())
+
+
+def _one_hot(labels: Any, count: int, name: str) -> Any:
+    if isinstance(labels, list | tuple):
+        return [_one_hot(label, count, name) for label in labels]
+    if labels not in range(count):
+        raise DataError(f"{name} has the label {labels}, but labels are whole numbers from 0 to {count - 1}")
+    return [int(n == labels) for n in range(count)]

@@ -1,0 +1,189 @@
+"""Writing formulas by hand, just as they are to be printed, and the few kinds of formula that only a page has.
+
+Those that are an `Apply` have a value, which follows from what they show. The others only name or arrange things.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+from symderive.algebra.quantities import Quantity, Shape
+from symderive.syntax.tree import (
+    Apply,
+    Binary,
+    Call,
+    Compare,
+    Differentiate,
+    Formula,
+    Name,
+    Negate,
+    Number,
+    Over,
+    Transpose,
+)
+
+ZERO, ONE, TWO = map(Number, "012")
+
+
+@dataclass(frozen=True)
+class Sign(Formula):
+    """A fixed symbol, in Unicode: ⊙, ∞, …."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Function(Formula):
+    """A function of the language, without an argument."""
+
+    function: str
+
+
+@dataclass(frozen=True)
+class Relation(Formula):
+    sides: tuple[Formula, ...]
+    signs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Listed(Formula):
+    items: tuple[Formula, ...]
+    fences: str = "()"
+
+
+@dataclass(frozen=True)
+class Space(Formula):
+    """The arrays of a shape whose entries lie in `values`."""
+
+    values: Formula
+    sizes: Shape
+
+
+@dataclass(frozen=True)
+class Grid(Formula):
+    """A vector or a matrix, written out."""
+
+    entries: tuple[Formula, ...]
+    columns: int
+
+
+@dataclass(frozen=True)
+class Blank(Formula):
+    """Room for an answer."""
+
+
+@dataclass(frozen=True)
+class Cases(Apply):
+    """`args` are a value, its condition, a value, its condition, and so on."""
+
+
+@dataclass(frozen=True)
+class Prime(Apply):
+    """f′(u). The one argument is f(u)."""
+
+
+def cases(*rows: tuple[Formula, Formula]) -> Cases:
+    value: Formula = ZERO
+    for then, condition in reversed(rows):
+        value = call("where", condition, then, value)
+    return Cases("cases", tuple(part for row in rows for part in row), value)
+
+
+def prime(applied: Call | Apply) -> Prime:
+    return Prime(applied.function, (applied,), Differentiate(applied, applied.args[0], direct=True))
+
+
+def relation(first: Formula, *rest: str | Formula) -> Relation:
+    """`relation(a, "=", b, "<", c)`."""
+    sides = (side for side in rest if isinstance(side, Formula))
+    return Relation((first, *sides), tuple(sign for sign in rest if isinstance(sign, str)))
+
+
+def call(function: str, *args: Formula) -> Formula:
+    return Call(function, args)
+
+
+def add(*terms: Formula) -> Formula:
+    """A term that is negated is taken away."""
+    return reduce(lambda a, b: minus(a, b.operand) if isinstance(b, Negate) else Binary("+", a, b), terms)
+
+
+def minus(left: Formula, right: Formula) -> Formula:
+    return Binary("-", left, right)
+
+
+def times(*factors: Formula) -> Formula:
+    return reduce(lambda left, right: Binary("*", left, right), [f for f in factors if f != ONE] or [ONE])
+
+
+def over(top: Formula, bottom: Formula) -> Formula:
+    return Binary("/", top, bottom)
+
+
+def power(base: Formula, exponent: Formula) -> Formula:
+    return Binary("**", base, exponent)
+
+
+def dot(*factors: Formula) -> Formula:
+    return reduce(lambda left, right: Binary("@", left, right), factors)
+
+
+def gram(matrix: Formula) -> Formula:
+    return dot(Transpose(matrix), matrix)
+
+
+def names(quantities: Sequence[Quantity]) -> list[Formula]:
+    return [Name(quantity) for quantity in quantities]
+
+
+def shown_parts(formula: Formula) -> Iterator[Formula]:
+    """The formula and those inside it that are printed, which leaves out what an `Apply` comes to."""
+    yield formula
+    for part in formula.args if isinstance(formula, Apply) else formula.parts:
+        yield from shown_parts(part)
+
+
+def has_derivative(formula: Formula) -> bool:
+    return any(
+        isinstance(part, Differentiate | Prime) or (isinstance(part, Name) and part.quantity.role == "adjoint")
+        for part in shown_parts(formula)
+    )
+
+
+def in_order(formula: Formula) -> Formula:
+    """b + Σ w x for Σ w x + b, so that no bracket must show where the sum ends, and what is yet to be done last."""
+    if isinstance(formula, Binary) and formula.op in ("+", "-"):
+        terms = [in_order(term) for term in _terms(formula)]
+        ordered = sorted(terms, key=ends_in_sum)
+        return add(*(terms if isinstance(ordered[0], Negate) else ordered))
+    if isinstance(formula, Binary) and formula.op == "*" and not formula.shape:
+        return times(*sorted(map(in_order, _factors(formula)), key=_pending))
+    return formula.mapped(in_order) if formula.parts and not isinstance(formula, Apply) else formula
+
+
+def _factors(formula: Formula) -> list[Formula]:
+    return [*_factors(formula.left), formula.right] if isinstance(formula, Binary) and formula.op == "*" else [formula]
+
+
+def _pending(factor: Formula) -> int:
+    """1 for a bracket with an indicator or a derivative in it, or a derivative of more than a name, and 2 for a sum."""
+    if isinstance(factor, Binary) and factor.op in ("+", "-"):
+        return any(isinstance(part, Differentiate | Compare) for part in factor.walk())
+    return 2 if isinstance(factor, Over) else isinstance(factor, Differentiate)
+
+
+def _terms(formula: Formula) -> list[Formula]:
+    terms = []
+    while isinstance(formula, Binary) and formula.op in "+-":
+        terms.append(formula.right if formula.op == "+" else Negate(formula.right))
+        formula = formula.left
+    return [formula, *reversed(terms)]
+
+
+def ends_in_sum(formula: Formula) -> bool:
+    match formula:
+        case Negate(inner) | Binary("*", _, inner) | Binary("/", inner, _):
+            return ends_in_sum(inner)
+    return isinstance(formula, Over)

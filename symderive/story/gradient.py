@@ -1,0 +1,309 @@
+"""One gradient, from the chain rule to its result: the links, their derivatives, what cancels, and the matrix form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from sympy import Add, Expr, Mul
+
+from symderive.algebra.brackets import Bracket, Delta
+from symderive.algebra.leaves import Entry, moved, rename
+from symderive.algebra.normal import is_natural, tidy
+from symderive.algebra.partials import Partial
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.rules import Fact, Step
+from symderive.algebra.subscripts import Affine, Index, Subscript, axes, fresh_axes, indices_in
+from symderive.algebra.sums import Operator, Sum
+from symderive.algebra.trees import entry_of, holds, length, mentions, substitute, walk
+from symderive.calculus.chain import derivative
+from symderive.calculus.judge import Judge
+from symderive.story.formulas import Sign, add, times
+from symderive.story.page import Page, Reason
+from symderive.story.records import Prose, listed, prose
+from symderive.story.work import Work
+from symderive.story.working import working
+from symderive.syntax.tree import Compare, Formula, Letter, Name, Over
+
+LONGEST_WORKING = 60  # a longer line is left out, unless it is the result
+LONGEST_BETWEEN = 32  # the same for one that only leads from the first rule to the last
+MOST_ROUNDS = 5  # of rules inside one line
+MOST_CASES = 8
+REASONS = {
+    "insert": "insert the derivatives",
+    "regroup": "sum in the other order",
+    "solve": "solve for the index",
+    "largest": "name the maximum",
+    "factor": "collect terms",
+    "expand": "multiply out",
+}
+
+
+class Link(NamedTuple):
+    """The way from one entry to the output through one line that uses it."""
+
+    user: Entry
+    summed: tuple[Index, ...]  # its indices that the entry does not fix
+    slope: Expr  # ∂user/∂entry
+
+
+def cases_of(expr: Expr, quantity: Quantity) -> list[tuple[Subscript, ...]]:
+    """The subscripts at which a gradient is told: all at once, or each place of a short axis that it tells apart."""
+    at = axes(quantity.shape)
+    for place, index in enumerate(at):
+        count = int(index.size) if isinstance(index, Index) and index.size.isdigit() else 0
+        apart = all(any(delta.free == {index} for delta in _deltas(term)) for term in Add.make_args(expr))
+        if apart and 0 < count <= MOST_CASES:
+            return [(*at[:place], n, *at[place + 1 :]) for n in range(count)]
+    return [at]
+
+
+def _deltas(term: Expr) -> list[Delta]:
+    return [factor for factor in Mul.make_args(term) if isinstance(factor, Delta)]
+
+
+def tell_entry(page: Page, entry: Entry, result: Expr) -> None:
+    """Write the chain of equalities from the gradient of `entry` to `result`."""
+    work = page.work
+    steps = work.steps[entry.quantity.adjoint]
+    links = [link for user in steps[0].names if (link := _link(work, user, entry)).slope != 0]
+    gradient = Entry(entry.quantity.adjoint, entry.at)
+    if not links:
+        page.about(*entry.at)
+        page.equate(page.show(gradient), page.show(result), "nothing that follows changes with it")
+        return
+    # In a network, the way through the loss and the last softmax is a small part of the whole.
+    terse = (work.deep or work.long) and any(q.role == "target" and q.one_hot for q in mentions(result))
+    for fact in (fact for step in steps if step.rule == "fact" for fact in step.facts):
+        _establish(page, fact)
+    if [link.user.quantity.name for link in links] == ["loss"]:
+        page.about(*entry.at)
+        if terse:
+            page.equate(page.show(gradient), page.show(result), "differentiate the loss")
+        elif entry.quantity in work.unconstrained:
+            _symmetrised(page, entry, result)
+            return
+        else:
+            tell_working(page, page.show(gradient), work.forward[links[0].user.quantity], entry)
+    else:
+        _chain_rule(page, entry, links, result, terse)
+    if terse:
+        facts = [fact for step in steps if step.rule == "fact" for fact in step.facts]
+        page.then(page.show(result), prose("cancel; {}", _because(page, facts)) if facts else "simplify")
+        return
+    _recorded(page, entry, steps)
+    more = [q for q in mentions(steps[-1].after) - mentions(result) if q in work.known]
+    page.then(page.show(result), by(work, more) or _naming(page, result))
+
+
+def tell_working(page: Page, left: Formula, body: Expr, entry: Entry, *, goes_on: bool = False) -> None:
+    """Start an equation for ∂body/∂entry, or go on with one, and take it through the rules that it needs."""
+    lines = [*islice(working(body, entry), MOST_ROUNDS)]
+    lines = [(expr, rules) for expr, rules in lines if length(expr) <= LONGEST_WORKING and rules != ["constant factor"]]
+    lines[1:] = [
+        (expr, rules) for expr, rules in lines[1:] if length(expr) <= LONGEST_BETWEEN or not holds(expr, Partial)
+    ]
+    if not lines or holds(lines[-1][0], Partial):
+        lines.append((derivative(body, entry), []))
+    if not goes_on:
+        first, rules = lines.pop(0)
+        page.equate(left, page.show(first), _joined(rules))
+    for expr, rules in lines:
+        page.then(page.show(expr), _joined(rules))
+
+
+def _symmetrised(page: Page, entry: Entry, result: Expr) -> None:
+    """Differentiate by a symmetric matrix as if its entries were free, and take the symmetric part of that."""
+    work, judge, loss = page.work, page.judge, page.work.model.loss
+    plain, loose = work.unconstrained[entry.quantity], Entry(replace(entry.quantity, domain=None), entry.at)
+    lines = {q: substitute(expr, {entry.quantity: loose}) for q, expr in work.forward.items()}
+    slope = derivative(lines[loss], loose)
+    page.judge = Judge(Program({**lines, plain: slope}, loss, sizes=work.forward.sizes))
+    tell_working(page, page.show(Entry(plain)), lines[loss], loose)
+    page.judge = judge.with_lines({plain: substitute(slope, {loose.quantity: entry})})
+    mirrored = Entry(plain, (*entry.at[:-2], *entry.at[:-3:-1]))
+    page.equate(
+        page.show(Entry(entry.quantity.adjoint)), page.show((Entry(plain) + mirrored) / 2), "the symmetric part"
+    )
+    page.then(page.show(result), prose("{} is symmetric", Name(entry.quantity)))
+    page.judge = judge
+
+
+def _joined(rules: Sequence[str]) -> str:
+    return ", ".join(rules) if 0 < len(rules) < 3 else "differentiate each part" if rules else "differentiate"
+
+
+def by(work: Work, known: Sequence[object]) -> Prose:
+    """ "by (2) and (3)", for those of these things that have a number."""
+    references = sorted({work.known[each] for each in known if each in work.known}, key=lambda r: r.number)
+    return prose("by {}", listed(references)) if references else ()
+
+
+def _link(work: Work, user: Quantity, entry: Entry) -> Link:
+    """Where a line reads the quantity only at one of its own indices, or a step from it, that index needs no sum."""
+    at = fresh_axes(user.shape, entry.at)
+    body = moved(work.forward[user], axes(user.shape), at)
+    slope = work.simplify(derivative(body, entry))
+    read = [part for part in walk(body) if isinstance(part, Entry) and part.quantity == entry.quantity]
+    ties: dict[Index, Subscript] = {}
+    domain = entry.quantity.domain
+    for place, size in enumerate(() if domain and domain.symmetric else entry.quantity.shape):
+        (subscript, *others) = {Affine.of(each.at[place]) for each in read}
+        if not others and len(subscript.terms) == 1 and (index := subscript.terms[0][0]) in at:
+            fits = isinstance(index, Index) and index.size == size and subscript.indices[index] == 1
+            if isinstance(index, Index) and fits and (not subscript.constant or _is_polynomial(slope)):
+                ties.setdefault(index, (Affine.of(entry.at[place]) - subscript.constant).subscript)
+    summed = tuple(index for index in indices_in(at) if index not in ties)
+    tied = tuple(ties.get(s, s) if isinstance(s, Index) else s for s in at)
+    slope = rename(slope, ties)
+    return Link(Entry(user, tied), summed, slope if any(isinstance(s, Affine) for s in tied) else work.simplify(slope))
+
+
+def _is_polynomial(expr: Expr) -> bool:
+    """Whether it has a value outside the arrays too, where they read 0."""
+    return all(
+        not part.args or part.is_Add or part.is_Mul or (part.is_Pow and is_natural(part.exp)) for part in walk(expr)
+    )
+
+
+def _chain_rule(page: Page, entry: Entry, links: Sequence[Link], result: Expr, terse: bool) -> None:
+    work, quantity = page.work, entry.quantity
+    steps = work.steps[quantity.adjoint]
+    rules = [rule for link in links for rule in _local(page, link, entry, terse)]
+    page.about(*entry.at)
+    first = next((step.names for step in steps[2:3] if step.rule == "write_in"), ())
+    plain, inserted, cancelled = [], [], []
+    used: list[object] = []
+    for user, summed, slope in links:
+        if user.quantity.name == "loss":
+            own = Add(*(t for t in Add.make_args(work.forward[user.quantity]) if quantity in mentions(t)))
+            plain.append(page.show(slope if isinstance(own, Entry) else Partial(own, entry, direct=True)))
+            inserted.append(page.show(slope))
+            continue
+        outer = value = Entry(user.quantity.adjoint, user.at)
+        goes_in = outer.quantity in first or outer.quantity not in mentions(result)
+        if goes_in and len(links) == 1 and outer.quantity in work.known and outer.plain:
+            value = entry_of(work.stated(user.quantity), outer)
+            used.append(outer.quantity)
+        used.append((user.quantity, quantity))
+        factors = [outer, Partial(user, entry, direct=True)], [value, slope]
+        for terms, each in zip((plain, inserted), factors, strict=True):
+            merged = [Mul(*each)] if each[1].is_Number else each
+            terms.append(page.sum(times(*(page.show(factor, *summed) for factor in merged)), summed))
+        product = Add(*(tidy(term * slope) for term in Add.make_args(value)))
+        if value != outer and length(product) < length(value) + length(slope) + value.is_Add:
+            cancelled.append(page.sum(page.show(product, *summed), summed))
+    (user, summed, slope), *others = links
+    alone = not others and len(summed) < len(indices_in(axes(user.quantity.shape))) and user.at != entry.at
+    reason = prose("chain rule, through {} alone", page.show(user)) if alone and not summed else prose("chain rule")
+    page.equate(page.show(Entry(quantity.adjoint, entry.at)), add(*plain), reason)
+    if sum(length(link.slope) for link in links) <= LONGEST_BETWEEN and (rules or not work.long):
+        simple = not others and not rules and not any((link.user.quantity, quantity) in work.known for link in links)
+        because = by(work, [*used, *rules]) or (_joined(list(dict.fromkeys(rules))) if rules else REASONS["insert"])
+        page.then(add(*inserted), because, joins=simple)
+        for shorter in cancelled * (not terse):
+            page.then(shorter, "cancel" if summed else "multiply out and cancel")
+
+
+def _local(page: Page, link: Link, entry: Entry, terse: bool) -> list[str]:
+    """The rules that give a link's derivative. If it takes more than one, it is worked out first, on its own."""
+    work, user = page.work, link.user
+    about = user.quantity, entry.quantity
+    if about in work.known or not all(isinstance(s, Index | int) for s in user.at):
+        return []
+    body = moved(work.forward[user.quantity], axes(user.quantity.shape), user.at)
+    rounds = [rules for _, rules in islice(working(body, entry), MOST_ROUNDS) if rules]
+    hard = [rules for rules in rounds if rules not in (["term by term"], ["constant factor"])]
+    lengthy = len(hard) > 1 or (hard and holds(link.slope, Operator, Delta))
+    if lengthy and user.quantity.name != "loss" and length(link.slope) <= LONGEST_WORKING:
+        page.about(*entry.at, *user.at)
+        left = page.show(Partial(user, entry, direct=True))
+        if terse or work.long:
+            page.equate(left, page.show(link.slope), _joined(hard[0]) if len(hard) == 1 else "differentiate")
+        else:
+            tell_working(page, left, body, entry)
+            page.then(page.show(link.slope), _naming(page, link.slope))
+        page.result(about)
+    return [rule for rules in hard for rule in rules]
+
+
+def _naming(page: Page, after: Expr) -> Reason:
+    """Why the latest side becomes `after`: by the definitions of the names that come in, if any do."""
+    new = mentions(after) - mentions(page.value(page.steps[-1].right))
+    named = sorted((q for q in new if q in page.work.forward), key=lambda quantity: quantity.order)
+    return prose("definition of {}", listed([Name(q) for q in named])) if named else "simplify"
+
+
+def _recorded(page: Page, entry: Entry, steps: Sequence[Step]) -> None:
+    """Of the steps that the sweep took, show those that a reader could not do at sight."""
+    for step, skipped in _telling(page, steps):
+        after = moved(step.after, axes(entry.quantity.shape), entry.at)
+        if step.rule == "fact":
+            reason: Reason = _because(page, step.facts)
+        elif step.rule == "write_in":
+            reason = by(page.work, step.names) or step.reason
+        elif holds(before := page.value(page.steps[-1].right), Partial):
+            reason = REASONS["insert"] + " and simplify" * (step.rule != "insert")
+        elif step.rule == "regroup":
+            reason = REASONS["regroup"]
+        elif any(map(_keeps_one_term, page.steps[-1].right.walk())) and not any(
+            map(_keeps_one_term, page.show(after).walk())
+        ):
+            reason = prose("{} keeps one term", Sign("δ" if page.work.notation.is_free("δ") else "𝕀"))
+        elif before == after and step is not steps[-1]:
+            continue
+        elif step.rule == "insert":
+            reason = "change the index of summation" if before != after and holds(after, Sum) else "simplify"
+        else:
+            reason = _naming(page, after) if skipped or step.rule == "name" else REASONS.get(step.rule, "simplify")
+        page.then(page.show(after), reason)
+
+
+def _keeps_one_term(part: Formula) -> bool:
+    """Whether this is a sum with a Kronecker delta on its index."""
+    summed = {Letter(letter) for letter, _ in part.ranges} if isinstance(part, Over) else set()
+    tests = (each for each in part.walk() if isinstance(each, Compare) and each.op == "==")
+    return bool(summed) and any(all(isinstance(s, Letter) for s in t.parts) and summed & set(t.parts) for t in tests)
+
+
+def _telling(page: Page, steps: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
+    """Each step that is to be shown, and whether any was passed over just before it."""
+    shown, skipped = mentions(page.value(page.steps[-1].right)), False
+    for step, following in zip(steps[1:], [*steps[2:], None], strict=True):
+        # A gradient that has been written in on the page does not come back.
+        stale = any(q.derivative and q not in shown for q in mentions(step.after)) and step.rule != "write_in"
+        stale = stale or (step.rule == "write_in" and shown.isdisjoint(step.names))
+        turning = step.rule in ("fact", "regroup", "write_in") or (
+            following and following.rule in ("fact", "regroup", "write_in")
+        )
+        short = length(step.after) <= LONGEST_WORKING
+        if not stale and (following is None or (turning and short)):
+            yield step, skipped
+            shown, skipped = mentions(step.after), False
+        else:
+            skipped = True
+
+
+def _because(page: Page, facts: Sequence[Fact]) -> Prose:
+    if reference := by(page.work, [fact.left for fact in facts]):
+        return reference
+    for quantity in (q for fact in facts for q in sorted(mentions(fact.left), key=lambda q: q.key) if q.domain):
+        if quantity.domain and quantity.domain.sums_to_one and isinstance(facts[0].left, Sum):
+            return prose("{} sums to 1", Name(quantity))
+        if quantity.domain and quantity.domain.values:
+            return prose(f"{{}} is {quantity.domain.description}", Name(quantity))
+    masks = any(holds(fact.left, Bracket) for fact in facts)
+    return ("the other terms are 0 anyway" if masks else "simplify",)
+
+
+def _establish(page: Page, fact: Fact) -> None:
+    """Give a line to a sum whose value follows from a definition."""
+    defined = [quantity for quantity in mentions(fact.left) if quantity.role == "defined"]
+    if isinstance(fact.left, Sum) and defined and fact.left not in page.work.known:
+        page.about(*sorted(fact.left.free))
+        reason = prose("definition of {}", Name(max(defined, key=lambda quantity: quantity.order)))
+        page.equate(page.show(fact.left), page.show(fact.right), reason)
+        page.result(fact.left)

@@ -1,0 +1,168 @@
+"""Setting the gradient to zero: a closed form where there is one, and otherwise Newton's step.
+
+A closed form is found by a guess at its kind, and believed only because the gradient vanishes there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import combinations_with_replacement
+
+from sympy import Add, Expr, Mul, S, exp, log
+
+from symderive.algebra.facts import Facts
+from symderive.algebra.graph import unfolded
+from symderive.algebra.leaves import Entry, free, moved, rename
+from symderive.algebra.matrices import MATRIX_RULES, by_matrix_rules, cancelling
+from symderive.algebra.normal import breadth, expand, powers
+from symderive.algebra.operators import Inverse
+from symderive.algebra.program import Program
+from symderive.algebra.quantities import Quantity, derivative_of
+from symderive.algebra.subscripts import Index, axes, fresh, fresh_axes, indices_in
+from symderive.algebra.sums import total
+from symderive.algebra.trees import length, mentions, substitute, walk
+from symderive.calculus.chain import derivative
+from symderive.calculus.judge import Judge
+from symderive.calculus.proof import MAX_TERMS
+from symderive.calculus.simplify import Simplifier
+from symderive.story.batch import Batch
+from symderive.story.cost import stack
+from symderive.story.curvature import state_derivatives
+from symderive.story.formulas import ZERO, dot, minus, names
+from symderive.story.lines import best_sides
+from symderive.story.page import Page
+from symderive.story.records import Section, listed
+from symderive.story.work import COST, EXAMPLES, Work
+from symderive.syntax.tree import Along, Differentiate, Name, SizeName
+
+LONGEST_SOLUTION = 150
+
+
+def solution(batch: Batch) -> Section:
+    work = batch.work
+    many = work.one_example and batch.has_matrices
+    program = batch.program if many else work.program
+    cost = COST if many else work.model.loss
+    gradients = {p: batch.mean(work.program[p.adjoint], p) if many else work.program[p.adjoint] for p in work.sources}
+    opened = {param: unfolded(expr, program) for param, expr in gradients.items()}
+    found = _solved(opened, Simplifier(Program({})))
+    if found is None:
+        return _newton(work, Name(cost))
+    forward = program.pruned(cost)
+    page = Page(work, "Setting the gradient to zero", Judge(forward))
+    if many and not any(isinstance(about, tuple) and about[0] == COST for about in work.known):
+        page.say("The cost {} is the mean loss of {} examples.", Name(COST), SizeName(EXAMPLES))
+        stack(page, batch, [*work.model.inputs, *work.model.targets], [])
+    page.say("Write the gradient in the data and the parameters alone.")
+    for param, expr in opened.items():
+        page.about(*(at := axes(param.shape)))
+        whole = page.array(short := work.simplify(expr) if not many else expr, at) if at else None
+        left = Differentiate(Name(cost), Name(param) if whole else page.show(Entry(param)))
+        page.equate(left, whole or page.show(short), "write in the definitions")
+    page.say("These values make all of it 0" + ", where the inverse exists" * _inverts(found) + ".")
+    page.judge = Judge(Program({**found, **forward}, cost, sizes=forward.sizes))
+    for param, expr in found.items():
+        page.define(*best_sides(page, Entry(param), expr), "solve")
+        page.result(boxed=True)
+    page.add()
+    for param in found:
+        page.about()
+        page.equate(Differentiate(Name(cost), Name(param)), ZERO, "at these values", joins=bool(page.steps))
+    return page.section()
+
+
+def _inverts(lines: Mapping[Quantity, Expr]) -> bool:
+    return any(isinstance(part, Inverse) for expr in lines.values() for part in walk(expr))
+
+
+def _solved(gradients: Mapping[Quantity, Expr | None], simplify: Simplifier) -> dict[Quantity, Expr] | None:
+    """A line for each parameter, each in those before it. They are eliminated in turn, the smallest first."""
+    if not gradients:
+        return {}
+    if any(expr is None or breadth(expr) > MAX_TERMS for expr in gradients.values()):
+        return None
+    roots = {param: _root(expr, param) for param, expr in gradients.items()}
+    ready = [param for param, root in roots.items() if root is not None and length(root) <= LONGEST_SOLUTION]
+    if not ready:
+        return None
+    # One that needs no other is best taken last, as a mean is before a variance.
+    param = min(ready, key=lambda p: (len(p.shape), mentions(roots[p]).isdisjoint(gradients)))
+    root = simplify(roots[param])
+    rest = {other: expr for other, expr in gradients.items() if other != param}
+    if mentions(root).isdisjoint(gradients):
+        return None if (others := _solved(rest, simplify)) is None else {param: root, **others}
+    plain = {other: simplify(roots[other]) for other in rest if other in ready and param not in mentions(roots[other])}
+    others = (
+        plain
+        if len(plain) == len(rest) == 1
+        else _solved({q: substitute(e, {param: root}) for q, e in rest.items()}, simplify)
+    )
+    return None if others is None else {**others, param: root}
+
+
+def _root(gradient: Expr, param: Quantity) -> Expr | None:
+    """The value of one parameter at which its gradient is 0, if that is linear in it once it is cleared."""
+    expr = _cleared(expand(gradient), param)
+    terms = Add.make_args(expr)
+    fixed = -Add(*(term for term in terms if param not in mentions(term)))
+    moving, entry = expr + fixed, Entry(param)
+    if moving == 0 or fixed == 0:
+        return None
+    for unknown, value in ((entry, lambda u: u), (entry**2, lambda u: u**S.Half), (exp(entry), log)):
+        factor = Add(*(term / unknown for term in Add.make_args(moving)))
+        if param not in mentions(factor):
+            return value(
+                Add(*(term / factor for term in Add.make_args(fixed))) if not factor.is_Add else fixed / factor
+            )
+    at = axes(param.shape)
+    other = fresh_axes(param.shape, at)
+    slope = derivative(moving, Entry(param, other))
+    for axis, (row, column) in enumerate(zip(at, other, strict=True)):
+        rest = [place for place in range(len(at)) if place != axis]
+        matrix = moved(slope, [other[n] for n in rest], [at[n] for n in rest])
+        if param not in mentions(slope) and isinstance(row, Index) and free(matrix) == {row, column}:
+            scale = Mul(*(b**e for b, e in powers(Add.make_args(fixed)[0])[1].items() if not mentions(b)))
+            (inner,) = fresh([row.size], [*at, *other])
+            inverse = Inverse(expand(matrix / scale), indices_in((row, column)), (row, inner))
+            return total(inverse * rename(expand(fixed / scale), {row: inner}), inner)
+    return None
+
+
+def _cleared(expr: Expr, param: Quantity) -> Expr:
+    """The equation, multiplied by the matrix that it inverts and by the numbers that it divides by."""
+    at = indices_in(axes(param.shape))
+    inverse = next((p for p in walk(expr) if isinstance(p, Inverse) and isinstance(p.body, Entry)), None)
+    if inverse is not None and all(index.size == inverse.bound[0].size for index in at):
+        other = fresh([index.size for index in at], at)
+        sides = Mul(*(Entry(inverse.body.quantity, pair) for pair in zip(at, other, strict=True)))
+        rules, facts = (*MATRIX_RULES, cancelling(Facts({}).apply)), Facts({})
+        expr = expand(total(sides * moved(expr, at, other), *other))
+        for _ in at:
+            expr = expand(facts.apply(by_matrix_rules(expr, rules)))
+    tables = [powers(term)[1] for term in Add.make_args(expr)]
+    least = {
+        b: min(t.get(b, S.Zero) for t in tables)
+        for table in tables
+        for b in table
+        if all(t.get(b, S.Zero).is_Number for t in tables)
+    }
+    unit = Mul(*(base**-low for base, low in least.items() if mentions(base) and (low < 0 or not free(base))))
+    return expand(expr * unit)
+
+
+def _newton(work: Work, cost: Name) -> Section:
+    page = Page(work, "Newton's step")
+    params = work.sources
+    theta = Name(params[0] if len(params) == 1 == len(params[0].shape) else work.symbol("theta", "phi", shape=("all",)))
+    hessian = Name(work.symbol("H", "A", shape=theta.shape * 2))
+    page.say("No closed form was found for the zero of the gradient. Newton's method steps to the zero of its tangent.")
+    if theta.quantity not in params:
+        page.say("Let {} hold all the entries of {}.", theta, listed(names(params)))
+    gradient = Differentiate(cost, theta)
+    page.state(hessian, "=", Differentiate(gradient, theta), "the Hessian")
+    page.state(theta, "←", minus(theta, dot(Along.usual("inv", hessian), gradient)), "the step", joins=True)
+    if not work.deep and not work.long:
+        mean = ", each a mean over the examples of what follows" * (cost.quantity == COST)
+        page.say(f"The Hessian is made of the second derivatives{mean}.")
+        state_derivatives(page, [derivative_of(None, *pair) for pair in combinations_with_replacement(params, 2)])
+    return page.section()
