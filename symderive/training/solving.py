@@ -149,7 +149,8 @@ def _by_descents(objective: Objective, given: Mapping[str, Array], run: Run) -> 
 
     def outcomes(given: Mapping[str, Array]) -> list[Outcome]:
         points = search(objective, given, starts.first(objective, given, run.seed), run.seed)
-        return [descent(point) for point in points]
+        first = descent(points[0])
+        return [first] if first.end is End.RECEDING else [first, *map(descent, points[1:])]
 
     best, others = best_of(objective, found := outcomes(given))
     if given and not best.end.minimum and not run.steps and not objective.structure.hidden:
@@ -206,17 +207,15 @@ def _checked(result: Result, problem: Problem) -> Result:
     best = _optimum(problem, result.objective.l2, options, _silent)
     if not best.end.minimum:
         return replace(result, end=best.end) if best.end.infinite else result
-    optimum, share = best.history[-1], PROMISE if problem.structure.kinked else CLOSE
+    optimum, share = best.history[-1], PROMISE if problem.traits.cornered else CLOSE
     close = abs(result.history[-1] - optimum) <= share * max(abs(optimum), CLOSE * abs(result.history[0]))
     return replace(result, end=best.end if close else End.OUT_OF_STEPS, optimum=optimum)
 
 
 def _wants_penalty(result: Result, problem: Problem) -> bool:
-    """A penalty has no units only where the targets have none, so a plateau gets one only for classes and counts."""
-    if problem.options.l2 is not None or problem.options.method != "auto" or not problem.structure.weights:
-        return False
-    counts = any(target.domain and target.domain.name == "Count" for target in problem.kernel.model.targets)
-    return result.end.infinite or (result.end is End.PLATEAU and (problem.traits.discrete or counts))
+    """A penalty of a fixed size is small only beside a loss that has no units."""
+    allowed = problem.options.l2 is None and problem.options.method == "auto" and problem.traits.unitless
+    return allowed and bool(problem.structure.weights) and (result.end.infinite or result.end is End.PLATEAU)
 
 
 def _no_optimum(result: Result) -> str:
@@ -245,7 +244,7 @@ def _about_end(result: Result) -> str:
         return f"Not converged. {_no_optimum(result)} {advice}"
     steps = f"after {len(result.history) - 1:,} steps"
     if result.end is End.LEVELLED:
-        return f"Stopped {steps}, when the objective had levelled off. A model this large is not tested for a minimum."
+        return f"Stopped {steps}, when the objective had levelled off. That is not shown to be a minimum."
     if result.optimum is not None:
         reached = f"{Option('optimizer', 'auto')} reaches {result.optimum:.9g}"
         return f"Not converged {steps}: the objective is {result.history[-1]:.9g}, and {reached}."

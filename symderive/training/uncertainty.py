@@ -74,7 +74,7 @@ def covariance_roots(result: Result, kind: str, count: float) -> tuple[Roots | N
         objective.places[name].size // objective.places[name].shape[axis]
         for name, axis in class_axes(objective.structure).items()
     )
-    if objective.structure.kinked and (curved.verdict(point) is not End.CONVERGED or not firm.any()):
+    if objective.traits.cornered and (curved.verdict(point) is not End.CONVERGED or not firm.any()):
         return _withheld("the loss has corners, at which it has no Hessian")
     if np.count_nonzero(~firm) > shifts:
         return _withheld(f"the data cannot tell some values of {_involved(objective, curved, ~firm)} apart")
@@ -106,7 +106,7 @@ def _reason_before(result: Result) -> str:
     if result.end is End.ON_BOUNDARY:
         return "the optimum lies on a boundary"
     if result.end is not End.CONVERGED:
-        return "the fit has not converged" + ", and the loss has corners" * result.objective.structure.kinked
+        return "the fit has not converged" + ", and the loss has corners" * result.objective.traits.cornered
     return f"there are over {MOST_FOR_HESSIAN:,} parameters" if result.objective.size > MOST_FOR_HESSIAN else ""
 
 

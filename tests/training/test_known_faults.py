@@ -83,7 +83,7 @@ def test_a_loss_with_no_lower_bound_is_a_failure(model, options):
     assert "no lower bound" in result.stderr
 
 
-@pytest.mark.parametrize("rows", [slice(1, None)])
+@pytest.mark.parametrize("rows", [slice(None), slice(1, None)], ids=["with a zero", "without"])
 def test_an_exact_power_law(rows):
     x = np.array([0.0, 1, 4, 9, 16])[rows]
     fit = symderive.train(FAULTS / "power_law.model", x, 2 * x**1.5)

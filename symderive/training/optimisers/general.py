@@ -13,6 +13,7 @@ from symderive.training.optimisers.minimise import (
     LOOSE_TOLERANCE,
     MOST_FOR_HESSIAN,
     TOLERANCE,
+    WHOLE_MEMORY,
     Curvature,
     End,
     Goal,
@@ -21,7 +22,7 @@ from symderive.training.optimisers.minimise import (
     minimise,
     uniform,
 )
-from symderive.training.optimisers.minimum import ESCAPES, FLAT, SETTLED, Curved, bottomless
+from symderive.training.optimisers.minimum import ESCAPES, FLAT, SETTLED, Curved, bottomless, noisy, rises_all_round
 from symderive.training.optimisers.objective import Objective, Point
 
 # Up to this many parameters, a Hessian at every step costs less than the steps that it saves.
@@ -30,14 +31,18 @@ FEW = 30
 SMALL_NETWORK = 300
 # The most steps of Newton's method; of L-BFGS before it, for each parameter; and of Newton's method on a network.
 NEWTON_STEPS, STEPS_PER_PARAMETER, FINISHING_STEPS = 300, 20, 20
-# L-BFGS alone takes the steps that this many multiply-adds pay for, within these limits. It remembers `MEMORY` steps.
-WORK, LEAST_STEPS, MOST_STEPS, MEMORY = 1e10, 500, 5000, 20
+# L-BFGS alone takes the steps that this many multiply-adds pay for, within these limits.
+WORK, LEAST_STEPS, MOST_STEPS = 1e10, 500, 5000
+# The steps that it remembers.
+MEMORY = 20
 # A network has levelled off when its last steps gained this share of what is left, or the second of the whole fall.
 LEVEL, LEVEL_OF_FALL = 1e-3, 1e-3
 # A weight of this size, in standard units, makes a step function of a hidden unit.
 RUNAWAY = 40
 # A large network whose loss has fallen to this share of its start is on its way to separating the classes.
 SEPARATING = 0.03
+# Any classifier has every row on its right side below this share of one row's first loss.
+ALL_RIGHT = 0.01
 # Idle units leave a network many directions that are nearly flat. They count as flat below this curvature.
 NETWORK_FLAT = 1e-6
 # The barrier's first and last weight, as shares of the objective, which ends about as close to the optimum on the
@@ -47,6 +52,8 @@ STRONGEST, WEAKEST, WEAKENING, MOST_STAGES = 1e-3, 1e-11, 100, 12
 RETREAT = 1e-3
 # An objective has vanished at this share of its first value: less than an exact fit's rounding leaves.
 VANISHED = 1e-36
+# Two minima are one if their objectives differ by less than this share.
+SAME = 1e-7
 
 
 class Smooth(Protocol):
@@ -77,13 +84,14 @@ class Descent:
         run.refuse_newton(objective.size)
         most = SMALL_NETWORK if self.hidden and run.optimizer != "newton" else MOST_FOR_HESSIAN
         self.testable = objective.size <= most
-        self.rough = self.hidden or objective.structure.kinked or objective.size > FEW  # L-BFGS goes first
+        self.rough = self.hidden or objective.traits.cornered or objective.size > FEW  # L-BFGS goes first
+        self._jammed = (End.STALLED, End.SADDLE, End.PLATEAU, End.LEVELLED, *(() if run.steps else [End.OUT_OF_STEPS]))
 
     def __call__(self, start: Point) -> Outcome:
         history = [start.value]
         report = self.run.recorder(history)
         outcome = self._descend(self.objective, start, report)
-        if self.objective.walled and self.testable and outcome.end is not End.CONVERGED and not self.run.steps:
+        if self.objective.walled and self.testable and outcome.end in self._jammed:
             outcome = self._along_walls(start, outcome.point, report) or outcome
         return outcome._replace(history=history)
 
@@ -91,9 +99,15 @@ class Descent:
         if not self.testable:
             return End.OUT_OF_STEPS
         curved = Curved.of(function.hessian(point.theta), self.hidden)
+        if noisy(function, point, curved):
+            return End.STALLED
         if self.hidden:
             return curved.verdict(point, flat=NETWORK_FLAT)
-        return curved.verdict(point, self.redundant if curved.values[0] <= FLAT else 0)
+        verdict = curved.verdict(point, self.redundant if curved.values[0] <= FLAT else 0)
+        doubted = (
+            verdict is End.CONVERGED and function is self.objective and not rises_all_round(function, point, curved)
+        )
+        return End.STALLED if doubted else verdict
 
     @cached_property
     def redundant(self) -> int:
@@ -105,12 +119,11 @@ class Descent:
         return min(counts)
 
     def _descend(self, function: Smooth, point: Point, report: Callable[[float], None]) -> Outcome:
-        objective, run = self.objective, self.run
+        objective, run, goal = self.objective, self.run, self._goal(point)
         alone = run.optimizer == "lbfgs" or not self.testable
         if alone or (self.rough and run.optimizer == "auto" and function is objective):
-            point, end, _ = minimise(
-                function, point, [uniform(point)], self._rough_goal(point), None, report, length=MEMORY
-            )
+            length = WHOLE_MEMORY if objective.traits.cornered and objective.size <= FEW and not self.hidden else MEMORY
+            point, end, _ = minimise(function, point, [uniform(point)], self._rough(goal), None, report, length)
             if end is End.CONVERGED and not self.testable:
                 return Outcome(point, end if objective.traits.convex else End.LEVELLED)
             if end.infinite or not self.testable:
@@ -118,35 +131,47 @@ class Descent:
             if alone or (end is End.OUT_OF_STEPS and (run.steps or self.hidden)):
                 verdict = self.verdict(function, point)
                 return Outcome(point, end if end is End.OUT_OF_STEPS and verdict is not End.CONVERGED else verdict)
-        finishing = run.optimizer == "auto" and (self.hidden or objective.size > SMALL_NETWORK)
-        goal = Goal(
-            TOLERANCE, run.steps or (FINISHING_STEPS if finishing else NEWTON_STEPS), VANISHED * abs(point.value)
-        )
         newton = Curvature(0, lambda point: Curved.of(function.hessian(point.theta), self.hidden).solve)
+        point, end, _ = minimise(function, point, [newton], goal, report=report)
+        verdict = end if end.infinite else self.verdict(function, point)
         for escape in range(ESCAPES):
-            point, end, _ = minimise(function, point, [newton], goal, report=report)
-            verdict = end if end is End.BOTTOMLESS else self.verdict(function, point)
-            if verdict is not End.SADDLE or end is End.OUT_OF_STEPS or escape == ESCAPES - 1:
+            if verdict is not End.SADDLE or end is End.OUT_OF_STEPS:
                 break
-            if not (moved := function(starts.nudged(objective, point.theta, run.seed + escape))).finite:
-                break
-            point = moved
-        return Outcome(point, end if end is End.OUT_OF_STEPS and verdict in (End.STALLED, End.SADDLE) else verdict)
+            again = minimise(function, function(starts.nudged(objective, point.theta, escape)), [newton], goal)
+            if again.point.value < point.value:
+                point, end, _ = again
+                verdict = end if end.infinite else self.verdict(function, point)
+                report(point.value)
+        if verdict in (End.STALLED, End.SADDLE):
+            # At a corner the Hessian says nothing, and more of Newton's steps would not help.
+            unfinished = end is End.OUT_OF_STEPS and bool(run.steps or not self.rough)
+            verdict = end if unfinished else End.LEVELLED if self.hidden else End.STALLED if self.rough else verdict
+        return Outcome(point, verdict)
 
-    def _rough_goal(self, start: Point) -> Goal:
+    def _goal(self, start: Point) -> Goal:
+        objective, run = self.objective, self.run
+        finishing = self.hidden or objective.traits.cornered or objective.size > SMALL_NETWORK
+        steps = run.steps or (FINISHING_STEPS if finishing and run.optimizer == "auto" else NEWTON_STEPS)
+        goal = Goal(TOLERANCE, steps, VANISHED * abs(start.value))
+        if objective.traits.discrete and not objective.l2:
+            share = (
+                SEPARATING if self.hidden and not self.testable and run.tentative else ALL_RIGHT / len(objective.data)
+            )
+            # Hidden units saturate on the way to infinity, and then no ray shows it. Their size does.
+            return replace(goal, floor=share * start.value, bound=RUNAWAY if self.hidden and self.testable else inf)
+        return goal
+
+    def _rough(self, goal: Goal) -> Goal:
+        """The goal of L-BFGS."""
         objective, run = self.objective, self.run
         steps = int(np.clip(WORK / (len(objective.data) * objective.size), LEAST_STEPS, MOST_STEPS))
-        if self.testable and not self.hidden and not objective.structure.kinked and run.optimizer == "auto":
+        if self.testable and not self.hidden and not objective.traits.cornered and run.optimizer == "auto":
             steps = min(steps, STEPS_PER_PARAMETER * objective.size)
-        goal = Goal(LOOSE_TOLERANCE, run.steps or steps, VANISHED * abs(start.value))
+        goal = replace(goal, relative=LOOSE_TOLERANCE, steps=run.steps or steps)
         if self.hidden and not self.testable and not run.steps:
-            if not objective.traits.discrete:
-                return replace(goal, level=LEVEL)
             # A classifier's loss can vanish, and what is left of it then says nothing of its answers.
-            floor = SEPARATING * start.value if run.tentative and start.value > 0 else -inf
-            return replace(goal, level=LEVEL, level_of_fall=LEVEL_OF_FALL, floor=floor)
-        # Hidden units saturate on the way to infinity, and then no ray shows it. Their size does.
-        return replace(goal, bound=RUNAWAY if self.hidden and objective.traits.discrete and not objective.l2 else inf)
+            return replace(goal, level=LEVEL, level_of_fall=LEVEL_OF_FALL * objective.traits.discrete)
+        return goal
 
     def _along_walls(self, start: Point, stopped: Point, report: Callable[[float], None]) -> Outcome | None:
         """Follow the minima of an ever weaker barrier (Fiacco and McCormick), if they come to rest."""
@@ -166,16 +191,17 @@ class Descent:
         if found is None:
             return None
         point, end, _ = self._descend(objective, found, _silent)
+        if end is not End.CONVERGED:
+            # The wall holds unless the descent has truly moved on. Close to it, rounding may only seem to gain.
+            sound = not noisy(objective, point, Curved.of(objective.hessian(point.theta)))
+            held = not sound or found.value - point.value <= WEAKENING**2 * weight + SAME * abs(found.value)
+            point, end = point if sound else found, End.ON_BOUNDARY if held else end
         report(point.value)
-        return Outcome(point, end if end is End.CONVERGED else End.ON_BOUNDARY)
+        return Outcome(point, end)
 
 
 def _silent(value: float) -> None:
     """Keeps no history."""
-
-
-# Two minima are one if their objectives differ by less than this share.
-SAME = 1e-7
 
 
 def best_of(objective: Objective, outcomes: Sequence[Outcome]) -> tuple[Outcome, list[float]]:

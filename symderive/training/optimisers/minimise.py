@@ -33,6 +33,9 @@ IDLE_STEPS, LEVEL_STEPS = 4, 10
 LONGEST_STRIDE = 1.5
 # No loss that has a floor falls this many times its first value.
 ABYSS = 1e100
+# With this memory the method is BFGS itself, which follows the edges between corners if it is not rescaled at every
+# step (Lewis and Overton).
+WHOLE_MEMORY = 200
 # The Wolfe conditions, at Nocedal and Wright's values, and the trials of one line search.
 DECREASE, FLATTENING, TRIALS = 1e-4, 0.9, 60
 
@@ -57,7 +60,7 @@ def level(point: Point, most: float) -> float:
 class End(Enum):
     CONVERGED = auto()
     ON_BOUNDARY = auto()  # converged, at the edge of the region where the model is defined
-    LEVELLED = auto()  # the gains died away, in a model too large for the second-order test
+    LEVELLED = auto()  # the gains died away, and the second-order test is too costly or, in a network, fails
     RECEDING = auto()  # the objective falls towards a floor as the parameters grow
     SEPARABLE = auto()  # receding, because of the classes
     PLATEAU = auto()
@@ -109,7 +112,8 @@ class Goal:
     """Stop when the predicted gap to the optimum is at most `relative`·|objective| + `absolute`.
 
     Stop too when the last steps gained less than `level` of the objective, or `level_of_fall` of all that was
-    gained; and when an entry of θ runs beyond `bound`, or the objective below `floor`.
+    gained; and when an entry of θ runs beyond `bound`, or the objective is below `floor`
+    and doubling θ lowers it further.
     """
 
     relative: float
@@ -151,7 +155,7 @@ class Memory:
                 shares.append(s @ step / bend)
                 step -= shares[-1] * change
             _, change, bend = self.pairs[-1]
-            step = self.inverse(step) * (bend / (change @ self.inverse(change)))
+            step = self.inverse(step) * (bend / (change @ self.inverse(change)) if self.length < WHOLE_MEMORY else 1)
             for s, change, bend in self.pairs:
                 step += (shares.pop() - change @ step / bend) * s
         return step, float(max(gradient @ plain, -gradient @ step)) / 2
@@ -191,7 +195,8 @@ def minimise(
         values.append(point.value)
         if point.value < -ABYSS * (1 + abs(past[0])):
             return Outcome(point, End.BOTTOMLESS)
-        runaway = point.value < goal.floor or (goal.bound < inf and abs(point.theta).max() > goal.bound)
+        runaway = goal.bound < inf and abs(point.theta).max() > goal.bound
+        runaway = runaway or (point.value < goal.floor and 0 < function(2 * point.theta).value < point.value)
         if runaway or (watch and watch.receding(point, step, gap)):
             return Outcome(point, End.RECEDING)
         if goal.level and len(past) > LEVEL_STEPS:

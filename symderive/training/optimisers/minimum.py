@@ -42,17 +42,41 @@ class Curved(NamedTuple):
         """|H|⁻¹v, where |H| has the sizes of H's eigenvalues: a step that descends at a saddle too."""
         return self.vectors @ (vector @ self.vectors / np.maximum(abs(self.values), FLAT))
 
+    def resolution(self, point: Point) -> float:
+        return float(((RESOLVED * self.scale * point.theta) ** 2).sum())
+
     def verdict(self, point: Point, redundant: float = inf, flat: float = FLAT) -> End:
         """Whether this is a minimum, if the model has `redundant` directions that change nothing anywhere."""
         if self.values[0] < -DOWNWARD:
             return End.SADDLE
         slopes = point.gradient @ self.vectors
         steps = slopes / np.maximum(abs(self.values), flat)
-        if not slopes @ steps / 2 <= NEAR * abs(point.value) + ((RESOLVED * self.scale * point.theta) ** 2).sum():
+        if not slopes @ steps / 2 <= NEAR * abs(point.value) + self.resolution(point):
             return End.STALLED
         firm = self.values > flat
         moving = abs(self.vectors @ (steps * firm)) > SETTLED * np.maximum(abs(point.theta), 1)
         return End.PLATEAU if moving.any() or np.count_nonzero(~firm) > redundant else End.CONVERGED
+
+
+# An objective is noise if moving θ by the first share of itself changes it by the second.
+JITTER, NOISE = 1e-13, 1e-6
+
+
+def noisy(function: Function, point: Point, curved: Curved) -> bool:
+    """Whether rounding has taken over, as where large terms cancel. Such noise has minima of its own."""
+    changes = (abs(function(point.theta * (1 + shift)).value - point.value) for shift in (JITTER, -JITTER))
+    return any(change > NOISE * abs(point.value) + curved.resolution(point) for change in changes)
+
+
+# The Hessian is tried on steps that it says cost this share of the objective. They must cost the second share of that.
+PROBE, BORNE_OUT = 1e-7, 0.1
+
+
+def rises_all_round(function: Function, point: Point, curved: Curved) -> bool:
+    """Whether the objective bears its Hessian out. Beside a wall, rounding can make up any curvature."""
+    rise, firm = PROBE * abs(point.value) + curved.resolution(point), curved.values > FLAT
+    steps = (curved.vectors[:, firm] * np.sqrt(2 * rise / curved.values[firm])).T
+    return not any(function(point.theta + step).value < point.value + BORNE_OUT * rise for step in (*steps, *-steps))
 
 
 # A descent that is still falling has no floor if it fell this many times its first value, or ran this far.

@@ -1,6 +1,6 @@
 """A model and its data, with what is learnt about the data once and serves every penalty and optimiser."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -91,8 +91,14 @@ class Problem:
         # In a model with no bias, a constant column stands in for one, and its size is its unit.
         spread = np.where(self.columns.spread > 0, self.columns.spread, abs(self.columns.mean))
         # The fast path has coordinates of its own, and a rate that the user chose is meant for the parameters.
-        units = {} if (self.linear and not textbook) or (textbook and (raw or self.options.lr)) else self._units
-        return Objective(self.kernel, self.data, design, l2, np.ones_like(spread) if raw else spread, units)
+        plain = (raw or self.options.lr) if textbook else self.linear
+        units = {} if plain else {name: self._unit(name, self.sizes) for name in self.traits.powers}
+        objective = Objective(self.kernel, self.data, design, l2, np.ones_like(spread) if raw else spread, units)
+        # Other inputs, such as an image, count as divided by their size.
+        others = {one.name for one in self.kernel.model.inputs if one != self.structure.vector}
+        for name in self.structure.weights if l2 and others and not raw else ():
+            objective.penalty[objective.places[name]] /= self._unit(name, others) ** 2
+        return objective
 
     @cached_property
     def sizes(self) -> dict[str, float]:
@@ -105,12 +111,8 @@ class Problem:
                 sizes[quantity.name] = _size(array[:: 1 + array.size // MEASURED_CELLS], quantity.role == "target")
         return sizes
 
-    @cached_property
-    def _units(self) -> dict[str, float]:
-        return {
-            name: prod(self.sizes.get(of, 1.0) ** power for of, power in powers.items())
-            for name, powers in self.traits.powers.items()
-        }
+    def _unit(self, name: str, among: Collection[str]) -> float:
+        return prod(self.sizes.get(of, 1.0) ** power for of, power in self.traits.powers[name].items() if of in among)
 
 
 def _size(values: Array, centred: bool) -> float:

@@ -29,24 +29,31 @@ SAME_BASIN = 1e-3
 REWEIGHTINGS, NO_ERROR = 20, 0.01
 # What Levenberg-Marquardt is told of a residual that has no value, so that it steps back.
 REFUSED = 1e100
+# The sizes that are tried for a bias: the logarithms of all usual units.
+LEVELS = np.geomspace(0.5, 80, 25)
 
 
 def search(objective: Objective, given: Mapping[str, Array], first: Point, seed: int) -> list[Point]:
     """The starts that are worth a descent, the most promising first. Every draw keeps the values that were given."""
     structure, (linear, others) = objective.structure, objective.traits.curve
-    if objective.traits.convex or structure.hidden or (structure.linear and others):
+    if objective.traits.convex or structure.hidden:
         return [first]
     rng = np.random.default_rng(seed)
+    rows = np.sort(rng.choice(len(objective.data), min(len(objective.data), MOST_ROWS), replace=False))
+    if not (linear or objective.traits.discrete or given):
+        first = _best_constant(objective, first, rows)
+    if structure.linear and not linear:
+        return [first]
     drawn = (starts.placed(objective, theta, given) for theta in starts.draws(objective, rng))
     in_layers = {param.name for layer in structure.input_layers for param in layer.params}
     count = int(np.clip(WORK / (len(objective.data) * objective.size**2), 1, DESCENTS))
     free = objective.size <= MOST_SEARCHED and not structure.linear and not objective.mask(given).all()
     points = []
     if (linear or not in_layers.issuperset(others)) and objective.size <= (MOST_SEARCHED if others else MOST_SOLVED):
-        curve = Curve(objective, rng)
+        curve = Curve(objective, rows)
         fits = curve.fits(first.theta, drawn if set(others) - set(given) else None)[:count]
         # A loss that resists outliers may be flat at a fit that they have pulled away.
-        fits.insert(1, curve.resistant(fits[0])) if fits and linear else None
+        fits += [curve.resistant(fit) for fit in fits[:1] if linear]
         points = [objective(starts.placed(objective, np.where(curve.own, fit, first.theta), {})) for fit in fits]
         points = sorted((point for point in points if point.finite), key=lambda point: point.value)[:count]
     if free and not points:
@@ -55,12 +62,20 @@ def search(objective: Objective, given: Mapping[str, Array], first: Point, seed:
     return points if points and points[0].value <= first.value else [first, *points][:count]
 
 
+def _best_constant(objective: Objective, first: Point, rows: Array) -> Point:
+    """With the input layers' biases at the best of many levels. Under an exponential, they carry the target's units."""
+    biases = objective.mask(layer.bias.name for layer in objective.structure.input_layers if layer.bias)
+    if not biases.any():
+        return first
+    few, trials = objective.variant(objective.kernel, rows), first.theta + np.outer([*LEVELS, *-LEVELS], biases)
+    best = objective(min(trials, key=lambda theta: np.nan_to_num(few(theta).value, nan=np.inf)))
+    return best if best.finite and best.value < first.value else first
+
+
 class Curve:
     """Least squares on the residual. An entry of θ is linear, or bent, or no part of it."""
 
-    def __init__(self, objective: Objective, rng: np.random.Generator) -> None:
-        N = len(objective.data)
-        rows = np.sort(rng.choice(N, min(N, MOST_ROWS), replace=False))
+    def __init__(self, objective: Objective, rows: Array) -> None:
         self.residual = objective.variant(objective.traits.residual, rows)
         self.roots = np.ones(len(rows)) if objective.data.weights is None else np.sqrt(objective.data.weights[rows])
         self.linear, self.bent = (objective.mask(names) & (objective.gain > 0) for names in objective.traits.curve)

@@ -64,3 +64,49 @@ def test_a_large_network_stops_when_it_levels_off():
     assert "levelled off" in fit.notes[-1]
     assert len(fit.history) < 100
     assert np.mean(fit.predict(X[1::2]) == y[1::2]) > 0.93
+
+
+ONE_SCORE = "x: Input[D]\ny: Positive\nw: Param[D]\nb: Param\n"
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "yhat = exp(w @ x + b)\nloss = (y - yhat)**2",
+        "yhat = exp(w @ x + b)\nloss = (y - yhat)**2 / (yhat**2 * y)",
+        "yhat = 1 / (w @ x + b)\nloss = y / yhat + log(yhat)",
+        "s: Param\nyhat = w @ x + b\nloss = log(s) + 2*log1p(((y - yhat)/s)**2 / 3)",
+        "s: Param\nyhat = w @ x + b\nloss = log(s) + abs(y - yhat)/s",
+    ],
+)
+def test_the_units_of_the_target_change_no_prediction(rng, rest):
+    X, model = rng.normal(size=(100, 2)), symderive.parse(ONE_SCORE + rest)
+    y = np.exp(X[:, 0] / 4) * rng.gamma(9, 1 / 9, 100)
+    plain, *others = (symderive.train(model, X, unit * y).predict(X) / unit for unit in (1, 1e9, 1e-9))
+    np.testing.assert_allclose(others, [plain, plain], rtol=1e-6)
+
+
+def test_counts_that_vary_too_little_put_the_dispersion_on_its_boundary(overlapping, rng):
+    X, y = overlapping[0], rng.binomial(10, 0.5, 200)
+    fit = symderive.train("negative_binomial", X, y, errors="robust")
+    assert (fit.converged, fit.standard_errors) == (True, None)
+    assert fit.objective == pytest.approx(symderive.train("poisson", X, y).objective, rel=1e-7)
+
+
+def test_separable_ratings_get_the_small_penalty(overlapping):
+    X = overlapping[0]
+    fit = symderive.train("ordinal", X, np.digitize(X[:, 0], [-1, 0, 1]))
+    assert (fit.converged, fit.l2) == (True, 1e-4)
+
+
+def test_the_brightness_of_an_image_changes_no_prediction():
+    X, y = (part[:120] for part in load_digits(return_X_y=True))
+    dim, bright = (symderive.train("cnn", unit * X, y, l2=0.01, epochs=8) for unit in (1 / 16, 16))
+    np.testing.assert_allclose(bright.probabilities(16 * X), dim.probabilities(X / 16), atol=1e-8)
+    assert np.mean(dim.predict(X / 16) == y) > 0.9
+
+
+def test_a_transformer_learns_to_count(rng):
+    tokens = (rng.integers(6, size=(40, 1)) + np.arange(5)) % 6
+    model = symderive.load("gpt", settings={"D": 8, "H": 2, "E": 4, "M": 8})
+    assert (symderive.train(model, tokens[:, :-1], tokens[:, 1:]).predict(tokens[:, :-1]) == tokens[:, 1:]).all()

@@ -42,7 +42,7 @@ def test_nist_curves_from_both_starts_and_from_none(reference_dir, name):
         assert len(y) * fit.objective == pytest.approx(certified["residual_sum_of_squares"], rel=1e-8)
 
 
-@pytest.mark.parametrize("name", [name for name in CURVES if name != "dose response"])
+@pytest.mark.parametrize("name", CURVES)
 def test_no_start_does_as_well_as_starting_at_the_truth(name):
     (formula, truth, *_), (x, y) = CURVES[name], table_of(name)
     peer = least_squares(lambda p: values_of(formula, p * truth, x) - y, np.ones(len(truth)), method="lm", ftol=1e-14)

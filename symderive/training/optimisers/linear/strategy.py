@@ -48,7 +48,7 @@ def fit(problem: Problem, objective: Objective, start: Array | None, run: Run, X
         params, remainder, values, converged = least_squares(coordinates, X_remainder)
         return Result(objective, params, values, End.CONVERGED if converged else End.STALLED, "exact", remainder)
     run.refuse_newton(coordinates.size)
-    wide = not objective.structure.kinked and objective.size > WIDE
+    wide = not objective.traits.cornered and objective.size > WIDE
     hopeless = wide and not objective.l2 and separated_by_one_column(objective)
     run = replace(run, steps=run.steps or HOPELESS_STEPS) if hopeless else run
     history: list[float] = []
@@ -63,7 +63,7 @@ def _descend(
     problem: Problem, coordinates: Coordinates, start: Array | None, run: Run, report: Callable[[float], None]
 ) -> Outcome:
     """The outcome is in the coordinates given."""
-    objective, loss, kinked = coordinates.objective, DerivedLoss(coordinates.objective), problem.structure.kinked
+    objective, loss, kinked = coordinates.objective, DerivedLoss(coordinates.objective), problem.traits.cornered
     everything, N, K = Scores(coordinates, loss), len(objective.data), coordinates.K
     straight = kinked and not loss.bends(K)
     ample = ROWS_PER_PARAMETER * coordinates.size <= N // THINNING
