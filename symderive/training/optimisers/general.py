@@ -22,7 +22,16 @@ from symderive.training.optimisers.minimise import (
     minimise,
     uniform,
 )
-from symderive.training.optimisers.minimum import ESCAPES, FLAT, SETTLED, Curved, bottomless, noisy, rises_all_round
+from symderive.training.optimisers.minimum import (
+    ESCAPES,
+    FLAT,
+    JITTER,
+    SETTLED,
+    Curved,
+    bottomless,
+    noisy,
+    rises_all_round,
+)
 from symderive.training.optimisers.objective import Objective, Point
 
 # Up to this many parameters, a Hessian at every step costs less than the steps that it saves.
@@ -209,9 +218,9 @@ def best_of(objective: Objective, outcomes: Sequence[Outcome]) -> tuple[Outcome,
     # A likelihood may have spikes of no interest, as a mixture's has where one part takes a single row.
     sound = [one for one in outcomes if not bottomless(objective, one.history[0], one.point, one.end.minimum)]
     outcomes = sound if any(one.end.minimum for one in sound) else outcomes
-    least = min(outcome.point.value for outcome in outcomes)
-    first = max(abs(outcome.history[0]) for outcome in outcomes)
-    tie = least + SAME * abs(least) + SAME**3 * first
+    least = min((outcome.point for outcome in outcomes), key=lambda point: point.value)
+    rounding = np.nan_to_num(abs(objective(least.theta * (1 + JITTER)).value - least.value))
+    tie = least.value + SAME * abs(least.value) + rounding
     lowest = [outcome for outcome in outcomes if outcome.point.value <= tie]
     best = min(lowest, key=lambda outcome: (not outcome.end.minimum, np.count_nonzero(outcome.point.theta < 0)))
     return best, sorted(one.point.value for one in outcomes if one.end.minimum and one.point.value > tie)

@@ -4,9 +4,9 @@ Where the loss has a residual, the starts are least-squares fits of it, with the
 every trial (variable projection, after Golub and Pereyra). Other models start from their lowest draws.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -16,7 +16,9 @@ from symderive.training.optimisers.objective import Objective, Point
 # The most parameters that are searched over, the most that are solved for, and the most rows that this looks at.
 MOST_SEARCHED, MOST_SOLVED, MOST_ROWS = 40, 300, 1000
 # For each nonlinear parameter of a curve: draws, and how many of the lowest get some evaluations to show their basin.
-DRAWS, TRIALS, TRIAL_EVALUATIONS = 400, 12, 30
+DRAWS, TRIALS, TRIAL_EVALUATIONS = 200, 8, 20
+# As much again is spent in this many rounds of drawing this many entries afresh.
+ROUNDS, FRESH = 4, 2
 # The effort counts nonlinear parameters within these limits. Weights do not count, for any small ones start well.
 LEAST_EFFORT, MOST_EFFORT = 0.25, 5
 # The lowest trials are finished with this many evaluations, and the draws of other models are this many.
@@ -46,20 +48,20 @@ def search(objective: Objective, given: Mapping[str, Array], first: Point, seed:
         return [first]
     drawn = (starts.placed(objective, theta, given) for theta in starts.draws(objective, rng))
     in_layers = {param.name for layer in structure.input_layers for param in layer.params}
-    count = int(np.clip(WORK / (len(objective.data) * objective.size**2), 1, DESCENTS))
+    most = int(np.clip(WORK / (len(objective.data) * objective.size**2), 1, DESCENTS))
     free = objective.size <= MOST_SEARCHED and not structure.linear and not objective.mask(given).all()
     points = []
     if (linear or not in_layers.issuperset(others)) and objective.size <= (MOST_SEARCHED if others else MOST_SOLVED):
-        curve = Curve(objective, rows)
-        fits = curve.fits(first.theta, drawn if set(others) - set(given) else None)[:count]
+        curve = Curve(objective, rows, rng)
+        fits = curve.fits(first.theta, drawn if set(others) - set(given) else None)[:most]
         # A loss that resists outliers may be flat at a fit that they have pulled away.
         fits += [curve.resistant(fit) for fit in fits[:1] if linear]
         points = [objective(starts.placed(objective, np.where(curve.own, fit, first.theta), {})) for fit in fits]
-        points = sorted((point for point in points if point.finite), key=lambda point: point.value)[:count]
+        points = sorted((point for point in points if point.finite), key=lambda point: point.value)[:most]
     if free and not points:
-        tried = (objective(theta) for theta in islice(drawn, PLAIN_DRAWS * (count > 1)))
-        points = [first, *sorted((point for point in tried if point.finite), key=lambda point: point.value)][:count]
-    return points if points and points[0].value <= first.value else [first, *points][:count]
+        tried = (objective(theta) for theta in islice(drawn, PLAIN_DRAWS * (most > 1)))
+        points = [first, *sorted((point for point in tried if point.finite), key=lambda point: point.value)][:most]
+    return points if points and points[0].value <= first.value else [first, *points][:most]
 
 
 def _best_constant(objective: Objective, first: Point, rows: Array) -> Point:
@@ -75,7 +77,8 @@ def _best_constant(objective: Objective, first: Point, rows: Array) -> Point:
 class Curve:
     """Least squares on the residual. An entry of θ is linear, or bent, or no part of it."""
 
-    def __init__(self, objective: Objective, rows: Array) -> None:
+    def __init__(self, objective: Objective, rows: Array, rng: np.random.Generator) -> None:
+        self.rng = rng
         self.residual = objective.variant(objective.traits.residual, rows)
         self.roots = np.ones(len(rows)) if objective.data.weights is None else np.sqrt(objective.data.weights[rows])
         self.linear, self.bent = (objective.mask(names) & (objective.gain > 0) for names in objective.traits.curve)
@@ -106,18 +109,29 @@ class Curve:
             theta = self.projected(theta, 1 / np.sqrt(errors + (NO_ERROR * np.median(errors) or 1)))[1]
         return theta
 
-    def fits(self, first: Array, drawn: Iterable[Array] | None) -> list[Array]:
+    def fits(self, first: Array, drawn: Iterator[Array] | None) -> list[Array]:
         """Minima in different basins, lowest first: from the draws if there are any, or else from `first` alone."""
         if not self.bent.any() or len(self.roots) < self.own.sum():
             return [self.projected(first)[1]]
         if drawn is None:
             return _distinct([self.polished(first, FINAL_EVALUATIONS, project) for project in (True, False)])
         effort = np.clip((self.bent & ~self.residual.mask(self.weights)).sum(), LEAST_EFFORT, MOST_EFFORT)
-        tried = sorted(map(self.projected, [first, *islice(drawn, int(DRAWS * effort))]), key=lambda pair: pair[0])
-        # Mostly the lowest, which often share a basin, and ever fewer of the others.
-        ranks = np.unique(np.geomspace(TRIALS, TRIALS + len(tried) // 4, int(TRIALS * effort)).astype(int)) - TRIALS
-        trials = [self.polished(tried[rank][1], TRIAL_EVALUATIONS) for rank in ranks]
+        trials = self._trials([first, *islice(drawn, int(DRAWS * effort))], int(TRIALS * effort))
+        # A wrong basin usually has most parts right, so the lowest fit gets a few entries drawn afresh.
+        for _ in range(ROUNDS if effort > FRESH else 0):
+            best = min(trials, key=lambda trial: trial[0])[1]
+            fresh = (self.rng.random(len(best)) < FRESH / effort for _ in count())
+            mixed = (
+                np.where(mask, theta, best) for mask, theta in zip(fresh, drawn) if (mask & self.bent).sum() >= FRESH
+            )
+            trials += self._trials(islice(mixed, int(DRAWS * effort / ROUNDS)), int(TRIALS * effort / ROUNDS))
         return _distinct([self.polished(theta, FINAL_EVALUATIONS) for theta in _distinct(trials)[:DESCENTS]])
+
+    def _trials(self, thetas: Iterable[Array], most: int) -> list[tuple[float, Array]]:
+        """Short descents: mostly from the lowest, which often share a basin, and from ever fewer of the others."""
+        tried = sorted(map(self.projected, thetas), key=lambda pair: pair[0])
+        ranks = np.unique(np.geomspace(most, most + len(tried) // 4, most).astype(int)) - most
+        return [self.polished(tried[rank][1], TRIAL_EVALUATIONS) for rank in ranks]
 
     def polished(self, start: Array, evaluations: int, project: bool = True) -> tuple[float, Array]:
         """MINPACK's Levenberg-Marquardt: on the bent entries with Kaufman's Jacobian, or on all."""
@@ -142,7 +156,7 @@ class Curve:
             start[moved],
             Dfun=lambda entries: state(entries.tobytes())[1],
             full_output=True,
-            ftol=0,
+            ftol=0 if evaluations > TRIAL_EVALUATIONS else SAME_BASIN**2,
             xtol=0,
             maxfev=evaluations,
         )[0]
