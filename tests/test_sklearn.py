@@ -25,8 +25,7 @@ from symderive.sklearn import Classifier, Regressor
     ids=repr,
 )
 def test_scikit_learns_own_checks_pass(estimator):
-    corners = {"check_sample_weight_equivalence_on_dense_data": "a loss with corners is solved to about 1e-6, not 1e-7"}
-    check_estimator(estimator, expected_failed_checks=corners if estimator.model == "hinge" else None)
+    check_estimator(estimator)
 
 
 def test_a_search_over_a_pipeline_agrees_with_scikit_learns_own_model():

@@ -57,16 +57,16 @@ class Model:
     def having(self, role: Role) -> tuple[Quantity, ...]:
         return tuple(quantity for quantity in self.quantities.values() if quantity.role == role)
 
-    @property
+    @cached_property
     def params(self) -> tuple[Quantity, ...]:
         return self.having("param")
 
-    @property
+    @cached_property
     def inputs(self) -> tuple[Quantity, ...]:
         """Tokens too."""
         return self.having("input")
 
-    @property
+    @cached_property
     def targets(self) -> tuple[Quantity, ...]:
         return self.having("target")
 

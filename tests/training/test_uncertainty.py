@@ -1,5 +1,7 @@
 """Estimates and standard errors against statsmodels, and the reasons to withhold them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,7 +62,9 @@ def test_weighted_logistic(kind, cov_type):
 def test_negative_binomial(kind, cov_type):
     model = sm.NegativeBinomial(COUNTS, A)
     peer = model.fit(model.fit(disp=0, maxiter=200).params, "newton", disp=0, cov_type=cov_type)
-    agree(symderive.train("negative_binomial", X, COUNTS, errors=kind), peer, "alpha")
+    alpha = peer.params[-1]
+    on_logs = SimpleNamespace(params=[*peer.params[:-1], np.log(alpha)], bse=peer.bse / [1, 1, 1, alpha])
+    agree(symderive.train("negative_binomial", X, COUNTS, errors=kind), on_logs, "log_alpha")
 
 
 @both_kinds

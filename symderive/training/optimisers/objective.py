@@ -63,6 +63,7 @@ class Objective:
             self.gain[weights] *= design.gain
             self.penalty[weights] = (np.sqrt(l2) * design.gain * spread) ** 2
         self.penalty = self.penalty * self.unit * self.unit
+        self.fixed: Mapping[str, Array] = {}  # terms of the data alone, where it pays to compute them once
         self.walled = self.traits.barrier is not None
         # The kernel gets either the features of the design, or the data as it is, with the units in the parameters.
         bounded = any(param.domain for layer in self.structure.input_layers for param in layer.params)
@@ -73,7 +74,7 @@ class Objective:
         """The plain mean of another loss of the same θ, on all the rows or some."""
         assert kernel is not None
         other = copy(self)
-        other.kernel, other.penalty, other.walled = kernel, 0 * self.penalty, False
+        other.kernel, other.penalty, other.walled, other.fixed = kernel, 0 * self.penalty, False, {}
         other.data = Data((self.data if rows is None else self.data.take(rows)).arrays, self.data.sizes)
         other.design = self.design if rows is None else self.design.on(rows)
         return other
@@ -91,7 +92,9 @@ class Objective:
 
     def arrays(self, rows: Rows, raw: bool) -> dict[str, Array]:
         """The data of some rows, by the model's names."""
-        arrays = {name: array[rows] for name, array in self.data.arrays.items() if name != self.design.name}
+        arrays = {
+            name: array[rows] for name, array in {**self.data.arrays, **self.fixed}.items() if name != self.design.name
+        }
         if self.design.name:
             arrays[self.design.name] = np.asarray(self.design.X[rows], float) if raw else self.design.rows(rows)
         return arrays

@@ -94,6 +94,8 @@ class Problem:
         plain = (raw or self.options.lr) if textbook else self.linear
         units = {} if plain else {name: self._unit(name, self.sizes) for name in self.traits.powers}
         objective = Objective(self.kernel, self.data, design, l2, np.ones_like(spread) if raw else spread, units)
+        if self.large:
+            objective.fixed = self.kernel.fixed_terms(**{k: v for k, v in self.data.arrays.items() if v.ndim == 1})
         # Other inputs, such as an image, count as divided by their size.
         others = {one.name for one in self.kernel.model.inputs if one != self.structure.vector}
         for name in self.structure.weights if l2 and others and not raw else ():

@@ -122,7 +122,9 @@ class Curve:
             best = min(trials, key=lambda trial: trial[0])[1]
             fresh = (self.rng.random(len(best)) < FRESH / effort for _ in count())
             mixed = (
-                np.where(mask, theta, best) for mask, theta in zip(fresh, drawn) if (mask & self.bent).sum() >= FRESH
+                np.where(mask, theta, best)
+                for mask, theta in zip(fresh, drawn, strict=False)
+                if (mask & self.bent).sum() >= FRESH
             )
             trials += self._trials(islice(mixed, int(DRAWS * effort / ROUNDS)), int(TRIALS * effort / ROUNDS))
         return _distinct([self.polished(theta, FINAL_EVALUATIONS) for theta in _distinct(trials)[:DESCENTS]])

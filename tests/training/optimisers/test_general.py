@@ -86,11 +86,13 @@ def test_the_units_of_the_target_change_no_prediction(rng, rest):
     np.testing.assert_allclose(others, [plain, plain], rtol=1e-6)
 
 
-def test_counts_that_vary_too_little_put_the_dispersion_on_its_boundary(overlapping, rng):
+def test_counts_that_vary_too_little_leave_the_dispersion_on_a_boundary_or_a_plateau(overlapping, rng):
     X, y = overlapping[0], rng.binomial(10, 0.5, 200)
-    fit = symderive.train("negative_binomial", X, y, errors="robust")
-    assert (fit.converged, fit.standard_errors) == (True, None)
-    assert fit.objective == pytest.approx(symderive.train("poisson", X, y).objective, rel=1e-7)
+    text = symderive.load("negative_binomial").source.replace("exp(-log_alpha)", "1 / alpha\nassert alpha > 0")
+    for model, converged in ((symderive.parse(text.replace("log_alpha", "alpha")), True), ("negative_binomial", False)):
+        fit = symderive.train(model, X, y, errors="robust")
+        assert (fit.converged, fit.standard_errors) == (converged, None)
+        assert fit.objective == pytest.approx(symderive.train("poisson", X, y).objective, rel=1e-7)
 
 
 def test_separable_ratings_get_the_small_penalty(overlapping):

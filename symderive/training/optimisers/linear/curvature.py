@@ -6,7 +6,7 @@ import numpy as np
 
 from symderive.codegen.blocks import sum_blocks
 from symderive.training.optimisers import TINY, Array, Rows
-from symderive.training.optimisers.linear.scores import Scores
+from symderive.training.optimisers.linear.scores import MOST_CONTRASTS, Scores
 from symderive.training.optimisers.minimise import Curvature, Inverse, level, uniform
 from symderive.training.optimisers.objective import Point
 
@@ -21,8 +21,9 @@ MANY_PAIRS = 10
 # Measured costs, in multiply-adds of a matrix product: of a call; and for each row, of a feature, of a feature
 # times a score, of a score, and of a pair of scores. The last is the share that products cost when shared or single.
 CALL, FEATURE, PRODUCT, SCORE, PAIR, SAVING = 2e6, 12, 3, 150, 30, 0.6
-# A rough curvature costs about this many evaluations.
-ROUGH_COST = 10
+# The evaluations that a rough curvature must save to be renewed. With very many scores it is all there is, and each
+# score's curvature changes fast, so it is renewed at about its true cost.
+ROUGH_COST, ROUGH_COST_OF_MANY = 10, 2
 
 
 def invert(hessian: Array, point: Point, penalty: Array | float = 0.0) -> Inverse:
@@ -100,7 +101,7 @@ def factored(scores: Scores) -> Curvature:
             return lambda vector: vector / diagonal.ravel()
         return lambda vector: (vectors @ (vectors.T @ vector.reshape(shape) / diagonal)).ravel()
 
-    return Curvature(ROUGH_COST, at)
+    return Curvature(ROUGH_COST if shape[0] <= MOST_CONTRASTS else ROUGH_COST_OF_MANY, at)
 
 
 def evaluation_cost(rows: int, scores: int, rank: int) -> float:

@@ -15,8 +15,9 @@ from symderive.training.optimisers.linear.scores import DerivedLoss, RowLoss, Sc
 from symderive.training.optimisers.minimise import NEAR, Curvature, End, Goal, Outcome, minimise
 from symderive.training.optimisers.objective import Point
 
-# The gap that is aimed at and the gap that counts as converged, as shares of the objective.
-AIM, PROMISE = 1e-6, 1e-4
+# The gaps that are aimed at on a small table and on others, and that count as converged, as shares of the objective.
+CLOSE_AIM, AIM, PROMISE = 1e-8, 1e-6, 1e-4
+SMALL_TABLE = 1000
 # An optimum of zero has no size of its own, so this share of the first objective stands in for it.
 LEAST_SIZE = 1e-8
 # The most rounds, the most steps in each, and the most numbers that the tangents may hold.
@@ -114,7 +115,7 @@ def minimise_kinked(
         slack = (losses - (tangents.shares(z, everything)[1] * heights).sum(axis=0, where=heights > -inf)).mean()
         if end is End.CONVERGED:
             floor = point.value - slack
-        if best.value - floor <= AIM * size(best.value):
+        if best.value - floor <= (CLOSE_AIM if z.size <= SMALL_TABLE else AIM) * size(best.value):
             break
         coarse = uncovered.mean() > COARSE * slack and tangents.slopes.size + z.size <= MOST_NUMBERS
         finer = tangents.touching(scores.loss, z) if coarse else tangents
