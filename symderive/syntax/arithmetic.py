@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 import sympy
-from sympy import Expr, S
+from sympy import Expr, Mul, S
 
 from symderive.algebra.brackets import Bracket
 from symderive.algebra.functions import NAMES, Comparison, Polygamma, Where
@@ -65,7 +65,11 @@ class Arithmetic:
         return Binary("/", numerator, self.product(below)) if below else numerator
 
     def product(self, factors: Sequence[Expr]) -> Formula:
-        return times([_digits(factor) if factor.is_Rational else self.read(factor) for factor in factors])
+        roots = [factor for factor in factors if factor.is_number and factor.is_Pow and factor.exp == S.Half]
+        read = {factor: _digits(factor) if factor.is_Rational else self.read(factor) for factor in factors}
+        if roots:  # √2 √π is √(2π)
+            read[roots[0]] = Call("sqrt", (self.read(Mul(*(root.base for root in roots))),))
+        return times([read[factor] for factor in factors if factor not in roots[1:]])
 
     def _sum(self, expr: Expr) -> Formula:
         terms = [(*self._term(term), _term_order(term, expr)) for term in expr.args]
@@ -82,6 +86,8 @@ class Arithmetic:
         for base, exponent in bases.items():
             if base.is_Add and exponent.is_Integer and _reads_better_negated(base, exponent, coefficient):
                 base, coefficient = -base, coefficient * (-1) ** exponent
+            if base.is_Integer and exponent == S.Half and coefficient.q % base == 0:  # √2/2 is 1/√2
+                exponent, coefficient = -exponent, coefficient * base
             factors[base] = exponent
         ordered = sorted(factors.items(), key=lambda pair: factor_order(pair[0]))
         above = [base**exponent for base, exponent in ordered if not _is_negative(exponent)]

@@ -69,6 +69,7 @@ BINARY = "z: Param\ny: Binary\na: Const = 2\nc: Const = 3\n"
 @pytest.mark.parametrize(
     ("text", "line"),
     [
+        ("u: Param\nloss = ndtr(u)", "d_u = exp(-u**2 / 2) / sqrt(2 * pi)"),
         (SQUARE + "loss = logdet(A @ B)", "d_A = inv(A).T"),
         (SQUARE + "loss = logdet(c * A)", "d_A = inv(A).T"),
         (SQUARE + "loss = logdet(inv(A))", "d_A = -inv(A).T"),
