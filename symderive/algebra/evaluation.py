@@ -6,7 +6,7 @@ A function or an operator that has a `meaning` is computed from that, and never 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
+from decimal import MAX_EMAX, Decimal
 from functools import cached_property
 from math import prod
 from operator import itemgetter
@@ -34,6 +34,7 @@ At = dict[Index, int]
 
 # For a function that levels off: which one gives how far it is from its limit, and for which sign of argument.
 _TAILS = {"erf": ("erfc", 1), "erfc": ("erfc", 1), "ncdf": ("ncdf", -1)}
+_HUGE = 8  # the power of ten from which a function's argument can take it out of even `decimal`'s range
 
 
 class Array(dict[Place, Decimal]):
@@ -271,10 +272,12 @@ def _mul(expr: Expr) -> Code:
     return multiply
 
 
-def _noted(values: Values, result: Decimal) -> Decimal:
+def _noted(values: Values, result: Decimal, *arguments: Decimal) -> Decimal:
     """Keep count of how many more digits it takes to see this beside 1."""
-    if result:
+    if result and result.is_finite():
         values.spread = max(values.spread, abs(result.adjusted()))
+    elif any(argument.adjusted() > _HUGE for argument in arguments):
+        values.spread = MAX_EMAX
     return result
 
 
@@ -287,7 +290,7 @@ def _pow(expr: Expr) -> Code:
     def raise_to(values: Values, at: At) -> Decimal:
         if not (number := base(values, at)):
             values.ties.add(expr)
-        return _noted(values, precise.power(number, exponent(values, at)))
+        return _noted(values, precise.power(number, power := exponent(values, at)), power)
 
     return raise_to
 
@@ -306,10 +309,10 @@ def _function(expr: Expr) -> Code:
         given = [argument(values, at) for argument in arguments]
         if name in _TAILS:
             tail, way = _TAILS[name]
-            _noted(values, precise.function(tail, way * abs(given[0])))
+            _noted(values, precise.function(tail, way * abs(given[0])), *given)
         if name == "log" and not given[0]:
             values.ties.add(expr)
-        return _noted(values, precise.function(name, *given))
+        return _noted(values, precise.function(name, *given), *given)
 
     return apply
 

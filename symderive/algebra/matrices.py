@@ -16,6 +16,7 @@ from symderive.algebra.leaves import Size, fingerprint, free, rename
 from symderive.algebra.normal import flattened, is_natural, nested
 from symderive.algebra.operators import Det, Inverse, LogDet
 from symderive.algebra.rules import Rule, rewritten, rule
+from symderive.algebra.signs import Signs
 from symderive.algebra.subscripts import Index, Subscript, fresh, runs_along
 from symderive.algebra.sums import Sum, split, total
 from symderive.algebra.trees import holds, length
@@ -67,7 +68,7 @@ def of_multiple(expr: Expr) -> Expr | None:
 
 
 def _magnitude(expr: Expr) -> Expr:
-    return abs(expr) if expr.is_number else Abs(expr)
+    return abs(expr) if expr.is_number else expr if Signs({}).positive(expr) else Abs(expr)
 
 
 @rule("(AB)⁻¹ = B⁻¹A⁻¹ and det AB = det A det B, for square A and B")
@@ -110,12 +111,16 @@ def of_transpose(expr: Expr) -> Expr | None:
     return type(expr).stored(turned, expr.bound, expr.at[::-1])
 
 
-@rule("log det A = log |det A|, wherever it has a value")
+@rule("log(c det A) = log |c| + log |det A|, wherever it has a value")
 def log_of_det(expr: Expr) -> Expr | None:
     if not isinstance(expr, log):
         return None
     inner = expr.args[0].args[0] if isinstance(expr.args[0], Abs) else expr.args[0]
-    return LogDet.stored(inner.body, inner.bound) if isinstance(inner, Det) else None
+    dets = dict(pair for factor in Mul.make_args(inner) if isinstance((pair := factor.as_base_exp())[0], Det))
+    if not dets:
+        return None
+    rest = inner / Mul(*(det**times for det, times in dets.items()))
+    return Add(log(_magnitude(rest)), *(times * LogDet.stored(det.body, det.bound) for det, times in dets.items()))
 
 
 def cancelling(standard: Callable[[Expr], Expr] = lambda expr: expr) -> Rule:

@@ -236,7 +236,9 @@ def _split_logarithm(expr: log) -> Expr:
         is_sum = whole.as_base_exp()[0].is_Add and length(whole) < MAX_FACTORED and signs.positive(whole)
         for factor in Mul.make_args(sympy.factor(whole) if is_sum else whole):
             base, exponent = factor.as_base_exp()
-            if signs.positive(base):
+            if signs.positive(base) and base.is_Mul:
+                logs.append(exponent * _split_logarithm(log(base, evaluate=False)))
+            elif signs.positive(base):
                 logs.append(exponent * (sympy.expand_log(log(base), factor=True) if base.is_Rational else log(base)))
             else:
                 rest.append(factor)

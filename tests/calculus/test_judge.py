@@ -68,6 +68,12 @@ def test_an_equation_with_no_value_anywhere_is_undecided():
     assert isinstance(judged("a: Param\nloss = log(-1 - a**2)", "d_a = 2 * a / (1 + a**2)"), Undecided)
 
 
+def test_a_number_beyond_all_range_is_no_counterexample():
+    model = symderive.parse("a: Param\nu = exp(-1e59 * a**2)\nv = log(u)\nw = -1e59 * a**2\nloss = a")
+    sides = (Entry(model.quantities[name]) for name in "vw")
+    assert not isinstance(judge(*sides, model.program), Counterexample)
+
+
 def test_one_equations_huge_numbers_do_not_blind_the_judge_to_the_next():
     model = symderive.parse("a: Param\nloss = a**2")
     shared, claims = Judge(model.program), ["d_a = 2 * a + exp(-1e9 * (a**2 + 1))", "d_a = 3 * a"]

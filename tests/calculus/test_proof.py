@@ -1,17 +1,13 @@
-import ast
-
 import pytest
 
 import symderive
 from symderive.algebra.facts import Facts
+from symderive.algebra.signs import Signs
 from symderive.calculus.judge import judge
-from symderive.calculus.proof import proves, proves_positive
+from symderive.calculus.proof import proves
 from symderive.calculus.verdicts import Counterexample, Proved
-from symderive.syntax.expressions import Scope
-from symderive.syntax.lowering import lower
-from symderive.syntax.namespace import Namespace
 
-MODEL = symderive.parse("""
+TEXT = """
     y: OneHot[K]
     q: Probs[K]
     t: Binary
@@ -26,11 +22,13 @@ MODEL = symderive.parse("""
     S = A @ A.T
     c = z - mean(z)
     loss = s
-""")
+"""
+MODEL = symderive.parse(TEXT)
 
 
 def read(text):
-    return lower(Scope(Namespace.of(MODEL)).read(ast.parse(text, mode="eval").body))
+    model = symderive.parse(TEXT.replace("loss = s", f"formula = {text}\n    loss = s"))
+    return model.graph[model.quantities["formula"]]
 
 
 @pytest.mark.parametrize(
@@ -67,6 +65,12 @@ def read(text):
         ("logdet(inv(A) @ B.T)", "logdet(B) - logdet(A)"),
         ("logdet(3 * A)", "K * log(3) + logdet(A)"),
         ("logdet(diag(exp(z)))", "sum(z)"),
+        ("det(A @ B.T)", "det(A) * det(B)"),
+        ("det(2 * inv(A))", "2**K / det(A)"),
+        ("log(det(S))", "2 * logdet(A)"),
+        ("log(det(2 * pi * S))", "K * log(2 * pi) + logdet(S)"),
+        ("(-1)**t", "1 - 2 * t"),
+        ("stop_gradient(s) * s", "s**2"),
         ("1 / maximum(s, 2)", "where(s > 2, 1 / s, 1 / 2)"),
         ("sigmoid(s)**t * (1 - sigmoid(s))**(1 - t)", "sigmoid((2 * t - 1) * s)"),
         ("sqrt(s**2 + 1)**3", "(s**2 + 1) * sqrt(s**2 + 1)"),
@@ -92,6 +96,8 @@ def test_true_equations_are_proved(left, right):
         ("inv(diag(z) @ A)", "diag(1 / z) @ inv(A)"),
         ("inv(A) @ diag(z) @ A", "diag(z)"),
         ("logdet(3 * A)", "log(3) + logdet(A)"),
+        ("det(A + B)", "det(A) + det(B)"),
+        ("(-1)**t", "2 * t - 1"),
         ("q * q", "q"),
         ("sum(softmax(A), axis=0)", "ones(K)"),
         ("trace(softmax(A))", "1"),
@@ -118,4 +124,4 @@ def test_false_equations_are_neither_proved_nor_confirmed(left, right):
     ],
 )
 def test_signs(text, positive):
-    assert proves_positive(read(text), Facts(MODEL.graph)) == positive
+    assert Signs(MODEL.graph).positive(read(text)) == positive
