@@ -32,8 +32,16 @@ def load(model: ModelLike, *, settings: Settings | None = None, loss: str | None
         return parse(model.source, settings=settings, loss=loss) if settings or loss is not None else model
     if not isinstance(model, str | os.PathLike):
         raise ModelError(f"a model is a built-in's name, a path or a Model, not {type(model).__name__}")
+    if isinstance(model, str) and model in BUILTINS and not settings and loss is None:
+        return _builtin(model)
     path = path_of(model) if isinstance(model, str) and model in BUILTINS else Path(model)
     return parse(_text_of(path), origin=os.fspath(model), settings=settings, loss=loss)
+
+
+@lru_cache(maxsize=len(BUILTINS))
+def _builtin(name: str) -> Model:
+    """Reading a built-in again would take a tenth of a small fit's time."""
+    return parse(_text_of(path_of(name)), origin=name)
 
 
 def parse(text: str, *, origin: str = "<model>", settings: Settings | None = None, loss: str | None = None) -> Model:

@@ -48,8 +48,8 @@ class Objective:
         self.places: dict[str, Array] = {}  # where in θ each entry of each parameter is
         self.size = 0
         for param in self.model.params:
-            self.places[param.name] = self.size + _numbered(param, tuple(data.sizes[size] for size in param.shape))
-            self.size = int(self.places[param.name].max(initial=self.size - 1)) + 1
+            numbers, count = _numbered(param, tuple(data.sizes[size] for size in param.shape))
+            self.places[param.name], self.size = self.size + numbers, self.size + count
         self.unit, self.penalty = np.ones(self.size), float(l2) * self.mask(self.structure.weights)
         for name, unit in units.items():
             self.unit[self.places[name]] = unit
@@ -108,7 +108,7 @@ class Objective:
 
         def part(rows: Rows) -> Array:
             loss, gradients = self.kernel.total(self.weights(rows), **params, **self.arrays(rows, self._raw))
-            return np.append(self._flat(gradients), loss)
+            return np.concatenate([self._flat(gradients), [loss]])
 
         try:
             if self.walled and not self._inside(theta, batch):
@@ -155,7 +155,7 @@ class Objective:
 
     def _flat(self, gradients: Mapping[str, Array], *lead: int) -> Array:
         """Gradients by name as one vector, or one for each row. Entries that share a place add up."""
-        flat = np.concatenate([np.reshape(gradients[name], (*lead, -1)) for name in self.places], axis=-1)
+        flat = np.concatenate([gradients[name].reshape(*lead, -1) for name in self.places], axis=-1)
         if flat.shape[-1] == self.size:
             return flat
         return flat @ np.eye(self.size)[np.concatenate([places.ravel() for places in self.places.values()])]
@@ -208,9 +208,10 @@ def widest_line(kernel: Kernel, data: Data) -> int:
     return max(prod(data.sizes[size] for size in line.shape) for line in kernel.structure.graph)
 
 
-def _numbered(param: Quantity, shape: tuple[int, ...]) -> Array:
-    """A number for each entry. The two halves of a symmetric matrix share theirs."""
+def _numbered(param: Quantity, shape: tuple[int, ...]) -> tuple[Array, int]:
+    """A number for each entry, and how many there are. The two halves of a symmetric matrix share theirs."""
     numbers = np.arange(prod(shape)).reshape(shape)
     if param.domain and (param.domain.symmetric or param.domain.positive_definite):
-        return np.unique(np.minimum(numbers, numbers.swapaxes(-1, -2)), return_inverse=True)[1].reshape(shape)
-    return numbers
+        distinct, shared = np.unique(np.minimum(numbers, numbers.swapaxes(-1, -2)), return_inverse=True)
+        return shared.reshape(shape), len(distinct)
+    return numbers, numbers.size
