@@ -243,8 +243,3 @@ def _split_logarithm(expr: log) -> Expr:
             else:
                 rest.append(factor)
     return Add(*logs, log(Mul(*rest)))
-
-
-def proves_positive(expr: Expr, facts: Facts, *, or_zero: bool = False) -> bool:
-    signs = Signs(facts.graph)
-    return signs.nonnegative(expr) if or_zero else signs.positive(expr)

@@ -20,11 +20,12 @@ class Check:
 
 @dataclass(frozen=True)
 class Identities:
-    """How many steps of one section of the derivation were proved, and how many confirmed numerically."""
+    """How many steps of one section of the derivation were proved, confirmed numerically, or neither."""
 
     section: str
     proved: int
     numeric: int
+    undecided: int = 0
 
 
 @dataclass(frozen=True)

@@ -93,8 +93,7 @@ def check_kernel(kernel: Kernel, table: Table | None, seed: int) -> ModelReport:
     identities: tuple[Identities, ...] = ()
     try:
         identities = _identities(model, hessian=score_of(kernel) in model.definitions)
-        proved, numeric = sum(part.proved for part in identities), sum(part.numeric for part in identities)
-        checks.append(Check("derivation", "right", f"{proved} steps proved, {numeric} confirmed numerically."))
+        checks.append(_of_derivation(identities))
     except DerivationError as error:
         checks.append(Check("derivation", "wrong", f"{str(error).partition(', so ')[0]}."))
     except ModelError as error:
@@ -155,5 +154,15 @@ def _identities(model: Model, hessian: bool) -> tuple[Identities, ...]:
             return _identities(model, hessian=False)
         raise
     checks = [(section.title, [step.check for step in section.steps]) for section in document.sections]
-    counted = (Identities(title, own.count("proved"), own.count("numeric")) for title, own in checks)
-    return tuple(part for part in counted if part.proved or part.numeric)
+    counted = (
+        Identities(title, own.count("proved"), own.count("numeric"), own.count("undecided")) for title, own in checks
+    )
+    return tuple(part for part in counted if part.proved or part.numeric or part.undecided)
+
+
+def _of_derivation(identities: Sequence[Identities]) -> Check:
+    proved, numeric = sum(part.proved for part in identities), sum(part.numeric for part in identities)
+    detail = f"{proved} steps proved, {numeric} confirmed numerically"
+    if undecided := sum(part.undecided for part in identities):
+        return Check("derivation", "inconclusive", f"{detail}, {undecided} undecided.")
+    return Check("derivation", "right", f"{detail}.")
