@@ -101,7 +101,8 @@ class _Sweep:
         earlier = [q for q in self._earlier(expr) if length(self._formula(q)) <= MAX_WRITTEN_IN]
         # The gradients of statistics go in together: those of a mean and a variance, say.
         reduced = [adjoint for adjoint in earlier if len(Entry(adjoint).free) < len(free(expr))]
-        for choice in dict.fromkeys([tuple(reduced), tuple(earlier), *((q,) for q in earlier[:MAX_SPAN])]):
+        choices = dict.fromkeys([tuple(reduced), tuple(earlier), *((adjoint,) for adjoint in earlier)])
+        for choice in choices if len(earlier) <= MAX_SPAN else ():
             formulas = [self._formula(adjoint) for adjoint in choice]
             went_in = _symbols(expr) + sum(_symbols(formula) - 1 for formula in formulas)
             if self._may_cancel(expr, formulas):
@@ -124,7 +125,7 @@ class _Sweep:
         """Every gradient between `expr` and the output, if they are few and short."""
         span, level = list[Quantity](), [expr]
         while more := [*dict.fromkeys(q for part in level for q in self._earlier(part))]:
-            if len(span) >= MAX_SPAN or sum(length(self._formula(q)) for q in span) >= MAX_SPAN**2:
+            if max(len(span), len(more)) >= MAX_SPAN or sum(length(self._formula(q)) for q in span) >= MAX_SPAN**2:
                 return []
             span, level = span + more, [self._formula(adjoint) for adjoint in more]
         return [] if any(map(self._gradients_in, level)) else span
