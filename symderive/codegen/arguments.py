@@ -50,7 +50,7 @@ def checked(
     sizes = resolved(formulas, {size: n for size, n in model.sizes.items() if size not in formulas} | sizes)
     for quantity in arguments:
         if unknown := [size for size in quantity.shape if size not in sizes]:
-            raise DataError(f"labels do not tell {unknown[0]}; give {quantity.name} as one-hot rows")
+            raise DataError(f"labels do not tell {unknown[0]}; set it, or give {quantity.name} as one-hot rows")
     return arrays, sizes
 
 

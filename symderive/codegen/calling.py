@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symderive.algebra.leaves import Size
 from symderive.algebra.subscripts import EXAMPLES
 from symderive.calculus.batch import has_examples
 from symderive.codegen.arguments import check_domain, checked
@@ -26,24 +25,29 @@ OUTWEIGH = 4
 ENOUGH_ROWS = 48  # for a matrix product to spend most of its time multiplying, and not reading the weights
 # NumPy copies broadcast operands into a buffer to lengthen rows shorter than this. Its own 8,192 halves the speed.
 BUFFER_ENTRIES = 1024
+FEW_ENTRIES = 4096  # in all, below which BLAS starts no threads, and blocks would cost more than the work
 
 
 def called(model: Model, routine: Routine, values: Mapping[str, ArrayLike]) -> list[Array]:
     """Each part of the routine's result, for all the examples."""
     arrays, sizes = checked(model, routine.arguments, values)
     rows, footprint = sizes.get(EXAMPLES, 1), routine.footprint(sizes)
+    if footprint.touched.at(rows) < FEW_ENTRIES:
+        return list(map(np.asarray, _on_block(routine, arrays, slice(0, rows), sizes)))
     entry_bytes = max([4, *(array.itemsize for array in arrays.values() if array.dtype.kind in "fc")])
     refuse_unless_it_fits(footprint, rows, entry_bytes)
     data = [argument for argument in routine.arguments if has_examples(argument)]
-    by_example = [Size(EXAMPLES) in result.shape for result in routine.results]
     wholes: dict[int, Array] = {}
 
     def run(block: slice) -> dict[int, Array]:
         """What is by example goes to its place at once, while it is in this thread's cache. The rest is to be added."""
         length, terms = block.stop - block.start, {}
         given = arrays | {argument.name: arrays[argument.name][block] for argument in data}
-        for place, (part, value) in enumerate(zip(routine.parts, _on_block(routine, given, block, sizes), strict=True)):
-            if length < rows and by_example[place]:
+        with np.errstate():  # which also restores the buffer
+            np.setbufsize(BUFFER_ENTRIES)
+            results = _on_block(routine, given, block, sizes)
+        for place, (part, value) in enumerate(zip(routine.parts, results, strict=True)):
+            if length < rows and routine.by_example[place]:
                 if place not in wholes:
                     wholes.setdefault(place, np.empty((rows, *value.shape[1:]), value.dtype))
                 wholes[place][block] = value
@@ -70,9 +74,7 @@ def _on_block(routine: Routine, arrays: Mapping[str, Array], block: slice, sizes
 
     check(labels=False)
     try:
-        with np.errstate():  # which also restores the buffer
-            np.setbufsize(BUFFER_ENTRIES)
-            return list(_flattened(routine(**arrays)))
+        return list(_flattened(routine(**arrays)))
     except np.linalg.LinAlgError:
         raise DataError("a matrix that the model inverts is singular at these values") from None
     except ValueError:  # the routine checks labels as it reads them, but cannot say in which row

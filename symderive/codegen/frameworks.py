@@ -13,7 +13,7 @@ from symderive.algebra.trees import mentions
 from symderive.calculus.batch import has_examples, with_examples
 from symderive.calculus.reverse import vjp
 from symderive.codegen import source
-from symderive.codegen.arrays.operations import Given
+from symderive.codegen.arrays.operations import Given, Map
 from symderive.codegen.backends import Backend
 from symderive.codegen.backends.jax import JAX
 from symderive.codegen.backends.torch import TORCH
@@ -109,6 +109,8 @@ def _differentiable(
     gradients = [(Total if q.role == "param" else Each)(q.adjoint, weights) for q in moving]
     plan = Plan(model, vjp(program, moving, named), [Each(model.output), *gradients], data, backend)
     value, *slopes = plan.results
+    if backend.eager and model.is_layer and value.is_view:  # which the next layer could not change in place
+        value = Map((value,), value.shape, "real", "copy")
 
     def wide(quantities: Sequence[Quantity]) -> list[Quantity]:
         return [with_examples(q) if q in data else q for q in quantities]

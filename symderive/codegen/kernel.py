@@ -54,7 +54,9 @@ class Kernel:
         return f"<Kernel of {self.model.title!r}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return (Kernel, (self.model, self._variant)) if self._variant else (compile, (self.model,))
+        if self._variant:
+            raise TypeError("only the kernel of a model as it was written can be pickled")
+        return compile, (self.model,)
 
     def loss_and_grad(self, /, **values: ArrayLike) -> tuple[float, Gradients]:
         """The mean loss and its gradient by parameter. Inputs and targets have a leading example axis."""

@@ -5,9 +5,10 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from symderive.algebra.leaves import Size
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import EXAMPLES
@@ -53,6 +54,11 @@ class Routine:
     @property
     def arguments(self) -> tuple[Quantity, ...]:
         return self.code.arguments
+
+    @cached_property
+    def by_example(self) -> list[bool]:
+        """For each part, whether it has an example axis."""
+        return [Size(EXAMPLES) in result.shape for result in self.results]
 
     def __call__(self, /, **arrays: Any) -> Any:
         if self.reusing and self.fixed <= arrays.keys():

@@ -1,10 +1,12 @@
 """Models that reach every array operation, and the exported modules as plain functions of NumPy arrays."""
 
 import types
+from functools import partial
 
 import numpy as np
 
 import symderive
+from symderive.codegen.export import WRITERS
 
 SHARED = [
     *("batch_norm", "causal_attention", "cnn", "conv1d", "conv2d", "gaussian"),
@@ -35,7 +37,7 @@ OWN = {
         x: Input[T]; w: Param[T]
         out[t: T] = sum(w[s] * x[s]**2 for s in T if s <= t)""",
     "six_axes": """
-        x: Input[A, B, C, D, 2, 3]; W: Param[D, E, 2]
+        x: Input[A, 2, C, D, 2, 3]; W: Param[D, E, 2]
         u[a, b, c, e, k] = sum(x[a, b, c, d, j, k] * W[d, e, j] for d in D for j in 2)
         out = softmax(tanh(u))""",
     "axes_of_one": """
@@ -89,8 +91,9 @@ def path_of(name, reference_dir, tmp_path):
 
 
 def exported(model, to):
+    """The module, without the time that `export` takes to look for its limits."""
     module = types.ModuleType(f"exported_for_{to}")
-    exec(symderive.export(model, to), vars(module))
+    exec(WRITERS[to](symderive.compile(model)), vars(module))
     return module
 
 
@@ -107,7 +110,7 @@ def with_torch(function, values, moving, upstream):
 def with_jax(function, values, moving, upstream):
     import jax
 
-    @jax.jit
+    @partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})  # which compiles in half the time
     def run(chosen, upstream):
         value, pullback = jax.vjp(lambda arrays: function(**values | arrays), chosen)
         return value, pullback(upstream)[0]

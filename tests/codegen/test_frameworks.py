@@ -193,3 +193,10 @@ def test_a_loss_keeps_only_its_slope():
 def test_a_recurrence_in_jax_is_a_scan():
     source = symderive.export("lstm", "jax").split("def _apply")[0]
     assert source.count("jax.lax.scan(") >= 2 and "for t in range" not in source
+
+
+def test_the_next_layer_may_work_in_place():
+    K = torch.ones(2, 1, 3, 3, requires_grad=True)
+    out = module("conv2d", "torch").forward(x=torch.ones(1, 1, 1, 1), K=K, b=torch.tensor([0.0, -2.0]))
+    out.relu_().view(-1).sum().backward()
+    assert K.grad[:, 0, 1, 1].tolist() == [1, 0]

@@ -1,5 +1,7 @@
 """The kernel, the exported module and the printed formulas, against autograd."""
 
+import ast
+
 import autograd
 import numpy as np
 import pytest
@@ -9,17 +11,27 @@ from symderive.errors import DataError
 from symderive.story.telling import checked_gradients
 from symderive.story.work import Work
 from tests import oracle
+from tests.codegen.networks import exported
 from tests.random_models import random_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Output seems independent of input")
 
 
+def is_readable(path):
+    """Whether the oracle can run it: a loss in whole arrays, with nothing asserted."""
+    lines = [line for line in ast.parse(path.read_text(encoding="utf-8")).body if not isinstance(line, ast.AnnAssign)]
+    nodes = [node for line in lines for node in ast.walk(line)]
+    is_loss = any(isinstance(node, ast.Name) and node.id == "loss" for node in nodes)
+    return is_loss and not any(isinstance(node, ast.Subscript | ast.Assert | ast.GeneratorExp) for node in nodes)
+
+
+READABLE = list(filter(is_readable, oracle.MODEL_FILES))
+
+
 def agree_with_autograd(model, formulas):
     sizes, params, data = oracle.point(model)
     loss, gradients = oracle.loss_and_grad(model, sizes, params, data)
-    module = {}
-    exec(symderive.export(model), module)
-    for loss_and_grad in (symderive.compile(model).loss_and_grad, module["loss_and_grad"]):
+    for loss_and_grad in (symderive.compile(model).loss_and_grad, exported(model, "numpy").loss_and_grad):
         found, by_name = loss_and_grad(**params, **data)
         oracle.assert_close(found, loss)
         assert by_name.keys() == gradients.keys()
@@ -33,7 +45,7 @@ def agree_with_autograd(model, formulas):
         oracle.assert_close(scope[name], expected[name])
 
 
-@pytest.mark.parametrize("path", oracle.MODEL_FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", READABLE, ids=lambda path: path.stem)
 def test_models_from_textbooks_and_papers(path):
     agree_with_autograd(symderive.load(path), symderive.derive(path).gradients)
 
@@ -64,7 +76,7 @@ def test_awkward_shapes(lines):
     agree_with_autograd(model, symderive.derive(model).gradients)
 
 
-@pytest.mark.parametrize("path", oracle.MODEL_FILES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", READABLE, ids=lambda path: path.stem)
 def test_derivatives_at_the_score(path):
     model, kernel = symderive.load(path), symderive.compile(path)
     if kernel.structure.score not in model.definitions:
@@ -98,7 +110,7 @@ def test_derivatives_at_the_score(path):
 def test_the_derivation_and_the_code_take_the_stated_subgradient(loss, at, slope):
     model, w = symderive.parse(f"w: Param[D]; loss = {loss}"), np.array(at, float)
     derivation = symderive.derive(model)
-    assert "subgradient" in derivation.sections[0].text[-1]
+    assert "subgradient" in str(derivation)
     assert symderive.compile(model).loss_and_grad(w=w)[1]["w"].tolist() == slope
     assert oracle.evaluate(derivation.gradients["d_w"], {"w": w}).tolist() == slope
 

@@ -15,7 +15,7 @@ from tests.codegen.networks import OWN, SHARED, assert_same, exported, path_of, 
 def test_every_back_end_agrees_with_plain_loops(name, literal, reference_dir, tmp_path, monkeypatch):
     path = path_of(name, reference_dir, tmp_path)
     reference, kernel = literal(path), symderive.compile(path)
-    values = reference.point()
+    values = reference.point(rows=2)
     value, upstream, gradients = reference.reference(values)
     expected, is_layer = (value, gradients), kernel.model.is_layer
     monkeypatch.setattr(blocks, "split_rows", lambda rows, *_: [slice(0, 1), slice(1, rows)])

@@ -45,7 +45,7 @@ TORCH = Backend(
         "logdet": "torch.linalg.slogdet({0}).logabsdet",
         "transpose": "{0}.permute({order})",
         "broadcast": "{0}.expand({shape})",
-        "copy": "{0}.clone()",
+        "copy": "{0}.clone(memory_format=torch.contiguous_format)",
         "range": "torch.arange({length}, device={device})",
         "zeros": "torch.zeros({shape}, dtype={dtype}, device={device})",
         "full": "torch.full({shape}, {0}, dtype={dtype}, device={device})",
