@@ -103,3 +103,19 @@ def test_the_kernel_is_right(seed):
     compared = {kind: compare(random_program(seed), kind, seed) for kind in POINTS}
     assert compared["ordinary"]
     assert sum(compared.values()) >= 3
+
+
+def check_page(source):
+    """Every step is checked, or `derive` raises; and what it prints can be read back as right claims."""
+    model = symderive.parse(source)
+    derivation = symderive.derive(model)
+    assert {step.check for section in derivation.sections for step in section.steps} <= {"proved", "numeric", "definition"}
+    claims = [f"{name} = {formula}" for name, formula in derivation.gradients.items()]
+    assert {f"d_{source.name}" for source in model.sources} <= {name.partition("[")[0] for name in derivation.gradients}
+    verdicts = [claim.verdict for claim in symderive.verify(model, claims=claims).claims]
+    assert dict(zip(claims, verdicts, strict=True)) == dict.fromkeys(claims, "right"), source
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_page_is_right(seed):
+    check_page(random_program(seed))

@@ -6,10 +6,12 @@ with no rule here, and no name in the array library, is spelled as its `meaning`
 
 from __future__ import annotations
 
-from sympy import Expr, S, bernoulli, exp, ff, log, pi, sqrt
+from sympy import Expr, S, bernoulli, exp, factorial, ff, log, pi, sqrt
 
 from symderive.algebra.functions import (
     Abs,
+    Equal,
+    Erfc,
     Erfcx,
     Expm1,
     Function,
@@ -20,6 +22,7 @@ from symderive.algebra.functions import (
     LogAddExp,
     Maximum,
     Minimum,
+    Ndtr,
     Relu,
     Sigmoid,
     Softplus,
@@ -39,11 +42,14 @@ from symderive.calculus.stable.functions import (
     LogGumbel,
     LogNdtr,
     LogSoftplus,
+    Secant,
 )
 
 LINEAR_BELOW = -37  # where exp(u) is less than the spacing of float64 at 1, and still a float32
 # From here up, four terms of Stirling's series are exact in float64. Below it, lgamma is too small to cancel much.
 STIRLING_FROM, STIRLING_TERMS = 32, 4
+# Below this, eight terms of a Taylor series are exact in float64. Above it, a quotient loses two digits at most.
+SERIES_BELOW, SERIES_TERMS = S.One / 100, 8
 
 
 class Computed(Function):
@@ -166,6 +172,21 @@ def stirling(expr: Expr) -> Expr | None:
     return Where(large, leading[n] + Computed(series(high) - series(low)), expr.meaning())
 
 
+@rule("g(u)/u = Σ g⁽ᵏ⁺¹⁾(0) uᵏ / (k + 1)! near 0, where the quotient's own slopes would cancel")
+def secant_series(expr: Expr) -> Expr | None:
+    if not isinstance(expr, Secant):
+        return None
+    (n, u), series = expr.args, S.Zero
+    for k in reversed(range(SERIES_TERMS if n else 1)):
+        series = expr.curve_slope(k + n + 1, S.Zero) / (factorial(k) * (k + n + 1)) + Computed(u * series)
+    return Where(Less(Abs(u), SERIES_BELOW) if n else Equal(u, 0), series, expr.meaning())
+
+
+@rule("Φ(u) = erfc(−u/√2) / 2")
+def ndtr(expr: Expr) -> Expr | None:
+    return Erfc(-expr.args[0] / sqrt(2)) / 2 if isinstance(expr, Ndtr) else None
+
+
 @rule("a factor of something that is 0 may be taken as 0 where it is beyond a float")
 def finite(expr: Expr) -> Expr | None:
     return Where(Less(Abs(expr.args[0]), Infinity()), expr.args[0], 0) if isinstance(expr, Finite) else None
@@ -193,6 +214,8 @@ SPELLINGS = (
     log_gumbel,
     normal_tail,
     stirling,
+    secant_series,
+    ndtr,
     finite,
     relu,
     stop_gradient,

@@ -9,15 +9,16 @@ from sympy import Add, Expr, Mul, S, erf, exp, log, sqrt
 
 from symderive.algebra import functions as f
 from symderive.algebra.leaves import Entry, free
-from symderive.algebra.normal import tidy
+from symderive.algebra.normal import powers, tidy
 from symderive.algebra.rules import rule
 from symderive.algebra.subscripts import fresh
 from symderive.algebra.sums import Sum, total
 from symderive.algebra.trees import entry_of, length, walk
-from symderive.calculus.stable.functions import GammaGap
+from symderive.calculus.stable.functions import GammaGap, Ln, Secant
 from symderive.calculus.stable.lines import Known, Lines, shows, surface, without
 from symderive.calculus.stable.logarithms import argument
 
+SECANTS = {kind.curve: kind for kind in Secant.__subclasses__()}
 MAX_TERMS = 24  # among which pairs are looked for
 
 
@@ -133,7 +134,7 @@ def _joined(expr: Expr) -> Expr | None:
 
 @rule("log(1 + u) = log1p(u)")
 def log_near_one(expr: Expr, lines: Lines) -> Expr | None:
-    return f.Log1p(expr.args[0] - 1) if isinstance(expr, log) and expr.args[0].as_coeff_Add()[0] == 1 else None
+    return f.Log1p(expr.args[0] - 1) if isinstance(expr, log | Ln) and expr.args[0].as_coeff_Add()[0] == 1 else None
 
 
 @rule("eᵘ − 1 = expm1(u)")
@@ -156,6 +157,19 @@ def lower_tail(expr: Expr, lines: Lines) -> Expr | None:
     return None
 
 
+@rule("expm1(t u)/t = u · expm1(t u)/(t u), a function whose slope has a series; and likewise for log1p")
+def secant(expr: Expr, lines: Lines) -> Expr | None:
+    for curve in (factor for factor in expr.args if expr.is_Mul and type(factor) in SECANTS):
+        (u,), others = curve.args, without(expr, curve)
+        small = [base for base, exponent in powers(u)[1].items() if exponent == 1 and lines.known.moves(base)]
+        number, rest = others.as_coeff_Mul()
+        divided = [term for term in Add.make_args(rest) if any(powers(term)[1].get(base) == -1 for base in small)]
+        if divided:
+            cancelled = Add(*(tidy(term * u) for term in divided))
+            return number * (rest - Add(*divided)) * curve + number * cancelled * SECANTS[type(curve)](0, u)
+    return None
+
+
 def _beside_constant(expr: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
     """(c, r, g), for each term c r g of a sum whose constant is c."""
     constant, others = expr.as_coeff_Add()
@@ -163,4 +177,4 @@ def _beside_constant(expr: Expr) -> Iterator[tuple[Expr, Expr, Expr]]:
         yield constant, number / constant, part
 
 
-NEAR_ONE = (log_near_one, exp_near_zero, lower_tail)
+NEAR_ONE = (log_near_one, exp_near_zero, lower_tail, secant)

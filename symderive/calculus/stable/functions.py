@@ -5,7 +5,9 @@ Code spells each as its `meaning`, unless `codegen.safe` has a rule for it.
 
 from __future__ import annotations
 
-from sympy import Expr, S, exp, log, pi, sqrt
+from typing import ClassVar
+
+from sympy import Dummy, Expr, S, exp, log, pi, sqrt
 
 from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import (
@@ -172,6 +174,30 @@ class GammaGap(Function):
     def fdiff(self, argindex: int = 2) -> Expr:
         n, u, h = self.args
         return GammaGap(n + 1, u, h) if argindex == 2 else Polygamma(n, u + h)
+
+
+class Secant(Function):
+    """For (n, u): the nth derivative of g(u)/u, where g(0) = 0. At 0 it has its limit."""
+
+    curve: ClassVar[type[Function]]
+
+    def meaning(self) -> Expr:
+        n, u = self.args
+        return (self.curve_slope(n, u) - (n * self.func(n - 1, u) if n else 0)) / u
+
+    def fdiff(self, argindex: int = 2) -> Expr:
+        return self.func(self.args[0] + 1, self.args[1])
+
+    def curve_slope(self, order: int, at: Expr) -> Expr:
+        return self.curve(u := Dummy()).diff(u, order).xreplace({u: at})
+
+
+class Expm1Secant(Secant):
+    curve = Expm1
+
+
+class Log1pSecant(Secant):
+    curve = Log1p
 
 
 class Power(Function):

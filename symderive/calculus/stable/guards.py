@@ -23,12 +23,13 @@ from symderive.calculus.stable.functions import (
     Power,
     Saturating,
     Scaled,
+    Secant,
     Shift,
 )
 from symderive.calculus.stable.lines import GROWING, ON_LOGITS, Known, Lines, surface, without
 from symderive.calculus.stable.logarithms import is_tame
 
-PARTIAL = (*f.PARTIAL, Ln, Log1mExp, GammaGap)
+PARTIAL = (*f.PARTIAL, Ln, Log1mExp, GammaGap, Secant)
 FLAT_AT_INFINITY: tuple[type, ...] = (
     exp,
     f.Expm1,

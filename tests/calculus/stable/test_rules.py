@@ -34,6 +34,8 @@ NEEDED_BY = {
     "log_near_one": "Student's t",
     "exp_near_zero": "a magnified exp(u) − 1",
     "lower_tail": "a magnified lower tail",
+    "secant": "Box-Cox",
+    "secant_series": "generalised Pareto",
     "power_at_zero": "norms",
     "nothing_to_sum": "a mask of the model's own",
     "unused_branch": "a branch that is not taken",
@@ -63,7 +65,7 @@ NEEDED_BY = {
     "stirling": "Student's t",
     "finite": "Gompertz",
 }
-PLAIN = {"argmax", "relu", "sigmoid", "stop_gradient"}  # spellings with no digits at stake
+PLAIN = {"argmax", "ndtr", "relu", "sigmoid", "stop_gradient"}  # spellings with no digits at stake
 
 
 def test_every_rule_has_its_case():
@@ -105,6 +107,7 @@ CALLS = [
     *(kind(u) for kind in (functions.InverseMills, functions.Log1mExp, functions.LogGumbel, functions.Saturating)),
     *(kind(u**2, h * u) for kind in (functions.Scaled, functions.Power, functions.FlatPower)),
     functions.GammaGap(0, u, h * u),
+    *(kind(0, u) for kind in (functions.Expm1Secant, functions.Log1pSecant)),
 ]
 
 
