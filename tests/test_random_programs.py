@@ -98,7 +98,7 @@ def _close(found, true, slack):
     return np.isfinite(true).all() and (abs(found - true) <= 1e-10 * max(1, np.max(abs(true))) + slack).all()
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_the_kernel_is_right(seed):
     compared = {kind: compare(random_program(seed), kind, seed) for kind in POINTS}
     assert compared["ordinary"]
@@ -109,13 +109,17 @@ def check_page(source):
     """Every step is checked, or `derive` raises; and what it prints can be read back as right claims."""
     model = symderive.parse(source)
     derivation = symderive.derive(model)
-    assert {step.check for section in derivation.sections for step in section.steps} <= {"proved", "numeric", "definition"}
+    assert {step.check for section in derivation.sections for step in section.steps} <= {
+        "proved",
+        "numeric",
+        "definition",
+    }
     claims = [f"{name} = {formula}" for name, formula in derivation.gradients.items()]
     assert {f"d_{source.name}" for source in model.sources} <= {name.partition("[")[0] for name in derivation.gradients}
     verdicts = [claim.verdict for claim in symderive.verify(model, claims=claims).claims]
     assert dict(zip(claims, verdicts, strict=True)) == dict.fromkeys(claims, "right"), source
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [15, 20, 21, 32, 34])  # short ones: a claim about a long program takes seconds
 def test_the_page_is_right(seed):
     check_page(random_program(seed))

@@ -77,7 +77,7 @@ def one_sided(graph: Graph) -> dict[Quantity, Expr]:
     for quantity in kinked:
         result[quantity] = rewrite(odd_function.everywhere(graph[quantity]).after, noted)
     leaders = {
-        place: min(group, key=lambda kink: (kink.movable, not kink.side)).side
+        place: min(group, key=lambda kink: (kink.movable, not kink.side, kink.side)).side
         for place, group in meeting.items()
         if len({kink.side for kink in group}) > 1
     }

@@ -22,6 +22,7 @@ from symderive.algebra.rules import Step
 from symderive.algebra.subscripts import Index
 from symderive.algebra.trees import length, mentions, rewrite, substitute, walk
 from symderive.calculus.judge import Judge
+from symderive.calculus.kinks import one_sided
 from symderive.calculus.layers import layers
 from symderive.calculus.polish import polished
 from symderive.calculus.recognise import recognise
@@ -63,7 +64,7 @@ class Work:
         self.structure = None if model.is_layer else _structure(model)
         self.score = self.structure.score if self.structure else None
         lines = self.structure.graph if self.structure else {q: recognise(expr) for q, expr in model.graph.items()}
-        self.forward = replace(model.program, lines=lines)
+        self.forward = replace(model.program, lines=one_sided(lines))
         self.simplify = Simplifier(self.forward)
         self.linear = bool(self.structure and self.structure.linear)
         self.deep = bool(self.score and self.structure and self.structure.hidden) or bool(self.forward.recurrent)

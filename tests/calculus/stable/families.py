@@ -224,7 +224,11 @@ FAMILIES = {
     "a magnified lower tail": ("", "loss = a * (1 + tanh(z)) + a * (1 - erf(z / -3.5))", {"z": [-23], "a": [1e20]}),
     "a magnified log1mexp": ("", "loss = a * log1p(-exp(-z))", {"z": [46], "a": [1e20]}),
     "Box-Cox": ("y: Positive", "loss = ((y**p - 1) / p - 1)**2", {"p": [1e-17, -1e-6, 0.009, 0.01, 2], "y": [1, 3]}),
-    "generalised Pareto": ("y: Positive", "loss = (1 + 1 / k) * log(1 + k * y / s)", {"k": [1e-17, 0.004, 1], "s": [2], "y": [3]}),
+    "generalised Pareto": (
+        "y: Positive",
+        "loss = (1 + 1 / k) * log(1 + k * y / s)",
+        {"k": [1e-17, 0.004, 1], "s": [2], "y": [3]},
+    ),
     "spelled out": (
         "",
         "e = exp(z); s = sum(e); loss = sum(z * e) / s + (e / s) @ z + log(s) + sum(e / (1 + e)) + sum((z**2)**0.75)",
