@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import islice
 
 import sympy
@@ -16,9 +17,9 @@ from sympy import Add, Expr, Integer, Mul, S, exp, log
 
 from symderive.algebra.brackets import Bracket, Delta
 from symderive.algebra.facts import Facts
-from symderive.algebra.functions import Comparison, Greater, StopGradient
-from symderive.algebra.graph import Graph, recurrences
-from symderive.algebra.leaves import Entry, Leaf, free, rename
+from symderive.algebra.functions import Comparison, Greater, StopGradient, Where
+from symderive.algebra.graph import Recurrence, recurrences
+from symderive.algebra.leaves import Entry, Infinity, Leaf, free, rename
 from symderive.algebra.matrices import MATRIX_RULES, by_matrix_rules, cancelling
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import breadth, content, expand, is_natural, powers, product
@@ -36,26 +37,42 @@ MAX_WORK = 40_000
 MAX_LENGTH = 1500
 MAX_FACTORED = 40  # the longest sum that is factored under a logarithm
 MAX_UNFOLDINGS = 10
+MAX_WAITING = 3
 MAX_PASSES = 5  # of multiplying out and applying facts, each of which can leave more for the other
 MAX_CASES, MAX_CASE_LENGTH = 3, 300  # how many switches are tried at once, and in how long an expression
 
 
 def proves(left: Expr, right: Expr, facts: Facts) -> bool:
     """Whether left = right is proved. False means only that no proof was found."""
-    for sides in islice(_unfoldings(left, right, facts.graph), MAX_UNFOLDINGS):
-        gap = sides[0] - sides[1]
-        if length(gap) > MAX_LENGTH:
-            return False
-        if gap == 0 or _is_zero(gap, facts):
+    waiting: list[Expr] = []
+    for sides in islice(_unfoldings(left, right, facts), MAX_UNFOLDINGS):
+        if (gap := sides[0] - sides[1]) == 0:
             return True
-    return False
+        if length(gap) > MAX_LENGTH:
+            break
+        # A name that only one side has seldom cancels, so such a form is tried only after the next few.
+        if not any(quantity in facts.graph for quantity in mentions(sides[0]) ^ mentions(sides[1])):
+            waiting.insert(0, gap)
+        elif len(waiting := [*waiting, gap]) <= MAX_WAITING:
+            continue
+        if any(_is_zero(each, facts) for each in waiting):
+            return True
+        waiting = []
+    return any(_is_zero(each, facts) for each in waiting)
 
 
-def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, Expr]]:
+@lru_cache(maxsize=8)
+def _layout(facts: Facts, lines: int) -> tuple[dict[Quantity, int], dict[Quantity, Recurrence]]:
+    """The place of each line, and its recurrence, for as long as there are so many lines."""
+    order = {quantity: place for place, quantity in enumerate(facts.graph)}
+    return order, {line: loop for loop in recurrences(facts.graph) for line in loop.lines}
+
+
+def _unfoldings(left: Expr, right: Expr, facts: Facts) -> Iterator[tuple[Expr, Expr]]:
     """The two sides, with one more definition written in each time."""
     yield left, right
-    order = {quantity: place for place, quantity in enumerate(graph)}
-    loops = {line: loop for loop in recurrences(graph) for line in loop.lines}
+    graph, stuck = facts.graph, set[Quantity]()
+    order, loops = _layout(facts, len(graph))
     if loops and isinstance(left, Entry) and left.quantity in graph:
         yield (left := entry_of(graph[left.quantity], left)), right
     if loops and not _is_too_much(left - right):  # Σ_s [t = s − 1] f(s) is at the step t + 1
@@ -73,7 +90,7 @@ def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, E
     def opened(entry: Entry) -> Expr:
         return entry_of(graph[entry.quantity], entry) if opens(entry) else entry
 
-    while defined := {part.quantity for part in walk(left - right) if isinstance(part, Entry) and opens(part)}:
+    while defined := {part.quantity for part in walk(left - right) if isinstance(part, Entry) and opens(part)} - stuck:
         # A gradient that both sides use is better left as a name, unless it leads to one that a side lacks.
         shared = {quantity for quantity in mentions(left) & mentions(right) if quantity.role == "adjoint"}
         lone = {quantity for quantity in defined - shared if quantity.role == "adjoint"}
@@ -82,7 +99,7 @@ def _unfoldings(left: Expr, right: Expr, graph: Graph) -> Iterator[tuple[Expr, E
         before = left, right
         left, right = (with_entries(side, [last], opened) for side in before)
         if (left, right) == before:  # it stands only under a derivative that is not worked out
-            del order[last]
+            stuck.add(last)
         else:
             yield left, right
 
@@ -150,8 +167,9 @@ def _vanishes(expr: Expr, facts: Facts) -> bool:
     expr = rewrite(expr, _standard)
     if _is_too_much(expr):
         return False
-    expr = _settled(expr, facts)
-    if all(_settled(numerator, facts) == 0 for numerator in _numerators(expr)):
+    if (expr := _settled(expr, facts)) == 0:
+        return True
+    if all(numerator != expr and _settled(numerator, facts) == 0 for numerator in _numerators(expr)):
         return True
     return any(_vanishes(summand, facts) for summand in _summands(expr))
 
@@ -174,9 +192,11 @@ def _settled(expr: Expr, facts: Facts) -> Expr:
     for _ in range(MAX_PASSES):
         if _is_too_much(expr):
             break
-        expanded = expand(expr)
-        expr = rewrite(facts.apply(by_matrix_rules(expanded, matrix_rules)), _zero_or_one)
-        expr = rewrite(rewrite(expr, standard_indices), absorb)
+        expr = facts.apply(by_matrix_rules(expanded := expand(expr), matrix_rules))
+        if holds(expr, Comparison, Delta):
+            expr = rewrite(expr, _zero_or_one)
+        if any(isinstance(part, Bracket) or (isinstance(part, Entry) and not part.plain) for part in walk(expr)):
+            expr = rewrite(rewrite(expr, standard_indices), absorb)
         if expr == expanded:
             break
     return expr
@@ -205,7 +225,7 @@ def _standard(expr: Expr) -> Expr:
         return expr
     expr = with_parts(expr, lambda part: expand(part) if breadth(part) <= MAX_TERMS else part)
     if isinstance(expr, exp):
-        return Mul(*map(exp, Add.make_args(expr.args[0])))
+        return Mul(*map(_exp, Add.make_args(expr.args[0])))
     if isinstance(expr, log):
         return _split_logarithm(expr)
     if isinstance(expr, Greater) and Signs({}).positive(expr.args[0] - expr.args[1]):
@@ -215,6 +235,13 @@ def _standard(expr: Expr) -> Expr:
     if isinstance(expr, Greater) and expr.args[0].is_Add and expr.args[1] == 0:
         return Greater(expr.args[0] / abs(content(expr.args[0])[0]), 0)
     return expr
+
+
+def _exp(term: Expr) -> Expr:
+    """Under a mask of −∞ it is 0."""
+    if isinstance(term, Where) and term.args[2] == -Infinity():
+        return Where(term.args[0], _standard(exp(term.args[1])), 0)
+    return exp(term)
 
 
 def _zero_or_one(expr: Expr) -> Expr:
