@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -36,6 +35,11 @@ def called(model: Model, routine: Routine, values: Mapping[str, ArrayLike]) -> l
         return list(map(np.asarray, _on_block(routine, arrays, slice(0, rows), sizes)))
     entry_bytes = max([4, *(array.itemsize for array in arrays.values() if array.dtype.kind in "fc")])
     refuse_unless_it_fits(footprint, rows, entry_bytes)
+    return _in_blocks(routine, arrays, sizes)
+
+
+def _in_blocks(routine: Routine, arrays: dict[str, Array], sizes: Mapping[str, int]) -> list[Array]:
+    rows, footprint = sizes.get(EXAMPLES, 1), routine.footprint(sizes)
     data = [argument for argument in routine.arguments if has_examples(argument)]
     wholes: dict[int, Array] = {}
 
@@ -62,7 +66,10 @@ def called(model: Model, routine: Routine, values: Mapping[str, ArrayLike]) -> l
     sums: dict[int, Array] = {}
     for terms in map_blocks(run, rows, 8 * per_example, least):
         for place, term in terms.items():
-            sums[place] = operator.iadd(sums[place], term) if place in sums else term
+            if place in sums:
+                sums[place] += term
+            else:
+                sums[place] = term
     return [np.asarray(whole) for _, whole in sorted((wholes | sums).items())]
 
 

@@ -81,7 +81,8 @@ class Plan:
         many = batched(replace(program, output=None, seed=S.One), data)
         self.shared = {q for q in program if q.derivative and self.varying.isdisjoint(_subjects(q))}
         self.shared |= {tangent_of(quantity) for quantity in self.shared | {param.adjoint for param in model.params}}
-        weights = next((part.weights for part in parts if isinstance(part, Total)), None)
+        # One line holds each shared sum, so all the sums must have the same weights.
+        (weights,) = {part.weights for part in parts if isinstance(part, Total | Mean)} or {None}
         many = with_totals(many, [q for q in program if q in self.shared], _weight(weights))
         wanted = [self._line(part, many) for part in parts]
         many = many.pruned(*(quantity for _, expr in wanted for quantity in mentions(expr)))

@@ -53,10 +53,9 @@ def _summed(expr: Expr, shared: Mapping[Quantity, Quantity], weight: Expr) -> Ex
 
 def _is_a_difference(expr: Expr, shared: Collection[Quantity]) -> bool:
     """Whether the terms are no larger than arrays that exist already. Summed apart, x − μ would lose digits."""
-    terms = [Mul.make_args(term) for term in expr.args]
-    plain = all(
-        any(isinstance(f, Entry) and f.free == free(Mul(*factors)) for f in factors)
-        for factors in terms
-        if free(Mul(*factors))
+    plain = (
+        any(isinstance(f, Entry) and f.free == free(term) for f in Mul.make_args(term))
+        for term in expr.args
+        if free(term)
     )
-    return plain and mentions(expr).isdisjoint(shared)
+    return all(plain) and mentions(expr).isdisjoint(shared)

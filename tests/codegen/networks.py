@@ -35,7 +35,7 @@ OWN = {
         out = softmax(s) @ x""",
     "running_sum": """
         x: Input[T]; w: Param[T]
-        out[t: T] = sum(w[s] * x[s]**2 for s in T if s <= t)""",
+        out[t: T] = sum(w[s] * x[s]**2 for s in T if s <= t) * sum(exp(x[s]) for s in T if s >= t)""",
     "six_axes": """
         x: Input[A, 2, C, D, 2, 3]; W: Param[D, E, 2]
         u[a, b, c, e, k] = sum(x[a, b, c, d, j, k] * W[d, e, j] for d in D for j in 2)

@@ -122,3 +122,11 @@ def test_a_loss_and_a_layer_are_not_taken_for_each_other():
         symderive.compile("conv2d").loss_and_grad()
     with pytest.raises(ModelError, match="for a layer"):
         symderive.compile("linear").backward()
+
+
+def test_a_running_sum_is_linear_in_its_length_and_sees_nothing_ahead():
+    kernel = symderive.compile(symderive.parse("x: Input[T]; out[t: T] = sum(x[s] for s in T if s < t)"))
+    assert kernel.forward(x=[[1, 2, np.inf]]).tolist() == [[0, 1, 3]]
+    x = np.ones((1, 5000))
+    assert kernel.backward(d_out=x, x=x)["x"].tolist() == [list(range(4999, -1, -1))]
+    assert peak_bytes(lambda: kernel.backward(d_out=x, x=x)) < 20 * x.nbytes

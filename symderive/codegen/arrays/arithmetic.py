@@ -30,10 +30,11 @@ def arithmetic(expr: Expr, lower: Lower, native: Collection[str]) -> Indexed:
 
     def fused(term: Expr) -> str | None:
         op = sizes[term].op
-        if term.is_Mul and isinstance(op, Map) and op.shape:
-            kinds = {("real", "real"): "", ("number", "real"): "number "}.get(tuple(each.kind for each in op.operands))
-            return name if kinds is not None and (name := f"{signs[term]} {kinds}{op.function}") in native else None
-        return None
+        if not (term.is_Mul and isinstance(op, Map) and op.shape and op.operands[-1].kind == "real"):
+            return None
+        kind = op.operands[0].kind
+        name = f"{signs[term]} {op.function}" if kind == "real" else f"{signs[term]} {kind} {op.function}"
+        return name if name in native else None
 
     terms = sorted(signs, key=lambda term: (-len(sizes[term].axes), -length(term), -latest(term), fingerprint(term)))
     first = min(

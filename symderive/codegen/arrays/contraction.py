@@ -88,7 +88,7 @@ class Contractor:
         is_table = self.examples_innermost and len(result) == 2 and len(shared) == len(over)
         is_matrix = [len(side.axes) > len(shared) for side in (left, right)]
         turned = (is_matrix[0] and left.axes[-1] not in over) + (is_matrix[1] and right.axes[-1] in over)
-        return is_table and result[0].size == EXAMPLES, turned, result[0] != usual_order(result)[0]
+        return is_table and result[0].size == EXAMPLES, turned, usual_order(result)[0] not in left.axes
 
 
 def _matrices(array: Indexed, batch: Axes, rows: Axes, columns: Axes) -> Op:

@@ -20,8 +20,8 @@ from symderive.codegen.arrays import indexed
 from symderive.codegen.arrays.arithmetic import arithmetic, guarded
 from symderive.codegen.arrays.contraction import Contractor
 from symderive.codegen.arrays.indexed import Indexed, apply, mapped, number, places
-from symderive.codegen.arrays.operations import Op, Step, Time
-from symderive.codegen.arrays.shortcuts import is_tail, one_softplus
+from symderive.codegen.arrays.operations import Map, Op, Step, Time
+from symderive.codegen.arrays.shortcuts import fixed_mask, is_tail, one_softplus
 from symderive.codegen.arrays.summation import summation
 from symderive.codegen.arrays.switches import class_of, index_of_cases, is_mask, labels_in, split_masks, where_it_is
 from symderive.codegen.arrays.windows import subscripted
@@ -112,6 +112,8 @@ class Lowering:
         name = NAMES.get(type(expr), "")
         if name == "log1p" and "log1p of a tail" in self.native and is_tail(expr.args[0]) and free(expr):
             value = apply("log1p of a tail", self(expr.args[0]))
+        elif name == "exp" and "exp where" in self.native and (mask := fixed_mask((power := self(expr.args[0])).op)):
+            value = Indexed(Map((mask, power.op), power.op.shape, "real", "exp where"), power.axes)
         elif name in self.native:
             *first, last = map(self, expr.args)
             value = apply(name, *first, last if first else guarded(last, expr))

@@ -5,8 +5,10 @@ from __future__ import annotations
 from sympy import Add, Expr, Mul, S, exp
 
 from symderive.algebra.functions import Abs, Log1p, Maximum, Softplus
-from symderive.algebra.leaves import Entry
+from symderive.algebra.leaves import Entry, Infinity
 from symderive.algebra.rules import rule
+from symderive.codegen.arrays.indexed import apply, number
+from symderive.codegen.arrays.operations import Given, Map, Op, State, in_order
 from symderive.codegen.safe import Computed, softplus
 
 
@@ -34,3 +36,13 @@ def is_tail(expr: Expr) -> bool:
     expr = expr.args[0] if isinstance(expr, Computed) else expr
     scale, rest = expr.args[0].as_coeff_Mul() if isinstance(expr, exp) else (S.Zero, expr)
     return isinstance(rest, Abs) and bool(scale < 0)
+
+
+def fixed_mask(op: Op) -> Op | None:
+    """For where(mask, s, −∞) − top, the mask, if it follows from places alone and so has long runs."""
+    chosen = op.operands[0] if isinstance(op, Map) and op.function == "-" else op
+    if isinstance(chosen, Map) and chosen.function == "where" and chosen.shape == op.shape:
+        mask, _, otherwise = chosen.operands
+        is_fixed = not any(isinstance(part, Given | State) for part in in_order([mask]))
+        return mask if is_fixed and otherwise is apply("negative", number(Infinity())).op else None
+    return None

@@ -8,16 +8,16 @@ from typing import Protocol, Self
 
 from sympy import Expr, Mul, S
 
-from symderive.algebra.brackets import Delta, Inside
+from symderive.algebra.brackets import AtLeast, Delta, Inside
 from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves, rename
 from symderive.algebra.normal import content
 from symderive.algebra.subscripts import Affine, Index, Subscript
 from symderive.algebra.sums import Sum, solution
 from symderive.codegen.arrays.contraction import Contractor
-from symderive.codegen.arrays.indexed import Indexed, apply, lengths, number, scattered
+from symderive.codegen.arrays.indexed import Indexed, along, apply, lengths, number, scattered
 from symderive.codegen.arrays.operations import Slice, Span
 from symderive.codegen.arrays.switches import is_mask, labels_in, where_it_is
-from symderive.codegen.arrays.windows import reach
+from symderive.codegen.arrays.windows import reach, subscripted
 
 
 class Lower(Protocol):
@@ -47,7 +47,8 @@ def summation(operator: Sum, lower: Lower) -> Indexed:
 def _summed(body: Expr, over: Sequence[Index], lower: Lower) -> Indexed:
     if not over:
         return lower(body)
-    return _through_delta(body, over, lower) or _through_label(body, over, lower) or _contracted(body, over, lower)
+    special = (way(body, over, lower) for way in (_through_delta, _through_label, _running))
+    return next(filter(None, special), None) or _contracted(body, over, lower)
 
 
 def _without(over: Sequence[Index], *gone: Index) -> list[Index]:
@@ -92,6 +93,22 @@ def _through_label(body: Expr, over: Sequence[Index], lower: Lower) -> Indexed |
             return _summed(inside * there, _without(over, index), inner)
         values = _summed(inside * there, _without(over, *label.axes), inner)
         return scattered(values, index, label, over, Size(index.size))
+    return None
+
+
+def _running(body: Expr, over: Sequence[Index], lower: Lower) -> Indexed | None:
+    """Σ_s [s ≤ t − lag] f(s) is a cumulative sum, read at t − lag; and likewise from the other end."""
+    for bracket in (factor for factor in Mul.make_args(body) if isinstance(factor, AtLeast) and len(factor.free) == 2):
+        s, t = sorted(bracket.free, key=lambda index: index not in over)
+        rest, lag = Mul(*(factor for factor in Mul.make_args(body) if factor != bracket)), -bracket.gap.constant
+        sign = bracket.gap.indices[t]
+        is_plain = bracket.gap == (Affine.of(t) - s) * sign - lag and abs(sign) == 1 and lag >= 0 and s.size == t.size
+        if is_plain and s in over and t not in {*over, *free(rest)} and lower.fixed.isdisjoint(bracket.free):
+            sums = along(
+                "cumsum" if sign > 0 else "cumsum backwards", _summed(rest, _without(over, s), lower), (s,), True
+            )
+            at = [(Affine.of(t) - sign * lag).subscript if index == s else index for index in sums.axes]
+            return subscripted(sums, at, lower.contract.extents)
     return None
 
 

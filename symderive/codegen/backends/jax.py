@@ -34,6 +34,8 @@ JAX = Backend(
         "sum of all": "{0}.sum()",
         "max": "{0}.max(axis={axis})",
         "max of all": "{0}.max()",
+        "cumsum": "{0}.cumsum(axis={axis})",
+        "cumsum backwards": "jax.lax.cumsum({0}, {axis}, reverse=True)",
         "flip": "jnp.flip({0}, {axis})",
         "inv": "jnp.linalg.inv({0})",
         "det": "jnp.linalg.det({0})",

@@ -39,6 +39,8 @@ TORCH = Backend(
         "max": "{0}.amax(dim={axis})",
         "max of all": "{0}.amax()",
         "softmax": "torch.softmax({0}, dim={axis})",
+        "cumsum": "{0}.cumsum(dim={axis})",
+        "cumsum backwards": "{0}.flip({axis}).cumsum(dim={axis}).flip({axis})",
         "flip": "{0}.flip({axis})",
         "inv": "torch.linalg.inv_ex({0}).inverse",  # `inv` would wait for the device, to check the result
         "det": "torch.linalg.det({0})",

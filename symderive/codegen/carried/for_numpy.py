@@ -60,6 +60,11 @@ def dots(a: Array, b: Array) -> Array:
     return np.vecdot(a.conj(), b)
 
 
+def exp_where(mask: Array, x: Array) -> Array:
+    """exp(x), for an x that is -inf outside the mask. np.exp is slowest there."""
+    return np.exp(x, out=np.zeros_like(x), where=mask)
+
+
 def log1p_of_tail(t: Array) -> Array:
     """log(1 + t) for t from 0 to 1: the logarithm of the rounded sum, and what rounding lost. np.log1p is slower."""
     u = 1 + t
