@@ -7,10 +7,11 @@ linear equations. A model need not be consistent, so they are weighted and solve
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
-from sympy import Expr
+from sympy import Add, Expr, exp
 
 from symderive.algebra.functions import NAMES, Comparison, Where
 from symderive.algebra.graph import Graph
@@ -30,20 +31,37 @@ FIRM, PLAIN, LOOSE, LAST = 1.0, 1e-2, 1e-4, 1e-6
 FINEST_POWER = 1 / 12
 
 
-def powers_of_data(graph: Graph, params: Iterable[Quantity], data: Collection[Quantity]) -> dict[str, dict[str, float]]:
-    """For each parameter, the power of each input and target in its unit: b in exp(−b·x) has {"x": −1}."""
-    ties, params = _Ties(graph), list(params)
+class Dimension(NamedTuple):
+    """Powers of the inputs and targets, by their names."""
+
+    unit: dict[str, float]  # b in exp(−b·x) has {"x": −1}
+    logarithm: dict[str, float]  # of what the parameter is near the logarithm of: s in y·exp(−s) has {"y": 1}
+
+
+def dimensions(graph: Graph, params: Collection[Quantity], data: Collection[Quantity]) -> dict[str, Dimension]:
+    ties = _Ties(graph)
     for param in params:
         ties.tie({param: 1}, {}, LAST)
     unknown = list(dict.fromkeys(key for row in ties.rows for key in row if key not in data))
     A, B = (np.array([[row.get(key, 0.0) for key in keys] for row in ties.rows]) for keys in (unknown, data))
-    solved = np.round(np.linalg.lstsq(A, -B)[0] / FINEST_POWER) * FINEST_POWER if params else B
-    return {
-        param.name: {
-            of.name: float(power) for of, power in zip(data, solved[unknown.index(param)], strict=True) if power
-        }
-        for param in params
-    }
+    solved = dict(zip(unknown, np.round(np.linalg.lstsq(A, -B)[0] / FINEST_POWER) * FINEST_POWER, strict=True))
+
+    def powers(key: Hashable, factor: float = 1) -> dict[str, float]:
+        return {of.name: float(power / factor) for of, power in zip(data, solved[key], strict=True) if power}
+
+    exponentials = [key for key in unknown if isinstance(key, exp) and solved[key].any()]
+    logarithms = {param: powers(key, factor) for key in exponentials for param, factor in _terms(key.args[0], graph)}
+    return {param.name: Dimension(powers(param), logarithms.get(param, {})) for param in params}
+
+
+def _terms(expr: Expr, graph: Graph) -> Iterator[tuple[Quantity, float]]:
+    """The quantities that are terms of a sum, through any names, each with its coefficient."""
+    for number, rest in (term.as_coeff_Mul() for term in Add.make_args(expr)):
+        if isinstance(rest, Entry) and rest.quantity in graph:
+            inner = {quantity: line for quantity, line in graph.items() if quantity != rest.quantity}
+            yield from _terms(number * graph[rest.quantity], inner)
+        elif isinstance(rest, Entry):
+            yield rest.quantity, float(number)
 
 
 class _Ties:

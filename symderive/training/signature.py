@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
-from sympy import Add, S
+from sympy import S
 
 from symderive.algebra.graph import downstream
 from symderive.algebra.intervals import Interval
@@ -17,7 +17,6 @@ from symderive.algebra.quantities import DOMAINS, Domain, Quantity, Shape
 from symderive.algebra.signs import Signs
 from symderive.algebra.subscripts import axes
 from symderive.algebra.sums import total
-from symderive.algebra.trees import walk
 from symderive.calculus.convexity import defining
 from symderive.calculus.layers import layers
 from symderive.codegen.kernel import Kernel, compile
@@ -72,27 +71,8 @@ class Signature:
         structure = self.trainer[0].structure
         found = [layer for expr in structure.graph.values() for layer, _, taken in layers(expr) if taken == vector]
         found = list(structure.input_layers) if vector == self.input and structure.input_layers else found
-        return bool(found) and (all(layer.bias for layer in found) or (len(found) == 1 and self._has_cut_points))
-
-    @property
-    def _has_cut_points(self) -> bool:
-        """Whether the score is only ever set against a parameter, as in c[k] − z, which then serves as its bias."""
-        uses = self._beside_score()
-        free = [param for param in self.model.params if param.name not in self.kernel.structure.weights]
-        return bool(uses) and all(any(term.quantity in free for term in opposed) for opposed in uses)
-
-    def _beside_score(self) -> list[list[Entry]]:
-        """For each use of the score, the entries that it is subtracted from, or that are subtracted from it."""
-        score, uses = self.kernel.structure.score, []
-        for part in (part for expr in self.kernel.structure.graph.values() for part in walk(expr)):
-            terms = {rest: number for number, rest in (term.as_coeff_Mul() for term in Add.make_args(part))}
-            entries = [term for term in terms if isinstance(term, Entry)]
-            for own in (
-                entries if part.is_Add else [arg for arg in part.args if isinstance(arg, Entry) and not part.is_Mul]
-            ):
-                if own.quantity == score:
-                    uses.append([other for other in entries if part.is_Add and terms[other] == -terms[own]])
-        return uses
+        cut = vector == self.input and bool(traits_of(self.trainer[0]).cut_points)
+        return cut or (bool(found) and all(layer.bias for layer in found))
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -124,7 +104,7 @@ class Signature:
     @property
     def estimates(self) -> bool:
         """Whether the output is the model's value for its one target. A bare score is so if the loss subtracts it."""
-        subtracted = any(term.quantity == self.target for opposed in self._beside_score() for term in opposed)
+        subtracted = any(self.target in opposed for opposed in traits_of(self.kernel).against_score)
         return (self.model.prediction is not None or subtracted) and self._like_target and len(self.model.targets) == 1
 
     @property

@@ -1,7 +1,7 @@
 import pytest
 
 import symderive
-from symderive.calculus.dimensions import powers_of_data
+from symderive.calculus.dimensions import dimensions
 from tests.curves import model_of
 
 
@@ -17,4 +17,11 @@ from tests.curves import model_of
 )
 def test_each_parameter_gets_its_unit(formula, expected):
     model = symderive.parse(model_of(formula, len(expected)))
-    assert list(powers_of_data(model.graph, model.params, (*model.inputs, *model.targets)).values()) == expected
+    assert [
+        one.unit for one in dimensions(model.graph, model.params, (*model.inputs, *model.targets)).values()
+    ] == expected
+
+
+def test_a_parameter_under_an_exponential_is_a_logarithm():
+    model = symderive.parse("y: Real\nm: Param\nc: Param\ns = c / 2\nloss = (y - m)**2 * exp(-2*s) + s")
+    assert dimensions(model.graph, model.params, model.targets) == {"m": ({"y": 1}, {}), "c": ({}, {"y": 2})}

@@ -89,6 +89,12 @@ def test_cut_points_give_a_category_its_baseline():
     assert fit.standard_errors is not None
 
 
+def test_cut_points_absorb_the_origin_of_a_column():
+    near, far = (symderive.train("ordinal", X + origin, RATINGS, errors="robust") for origin in (0, 1e7))
+    np.testing.assert_allclose(far.params["w"], near.params["w"], rtol=1e-6)
+    np.testing.assert_allclose(far.standard_errors["w"], near.standard_errors["w"], rtol=1e-6)
+
+
 def test_censored_weibull():
     times = np.exp(Z) * np.random.default_rng(1).weibull(1.7, N)
     seen, times = times < 1.5, np.minimum(times, 1.5)

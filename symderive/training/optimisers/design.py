@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from symderive.calculus.structure import Structure
 from symderive.training.optimisers import TINIEST, Array, Rows
 from symderive.training.optimisers.columns import Columns
+from symderive.training.optimisers.traits import Traits
 
 # A table of at most this many cells is about one block, so what is computed from it may be kept.
 SMALL = 1 << 19
@@ -30,12 +30,12 @@ class Design:
         return cls(name, X, np.zeros(X.shape[1]), np.ones(X.shape[1]), centred=False)
 
     @classmethod
-    def standard(cls, name: str | None, X: Array, columns: Columns, structure: Structure) -> "Design":
+    def standard(cls, name: str | None, X: Array, columns: Columns, traits: Traits) -> "Design":
         """Scale only where x enters through weights alone, and centre only where biases absorb the shift."""
-        layers = structure.input_layers
+        layers = traits.structure.input_layers
         if not layers:
             return cls.raw(name, X)
-        centred = all(layer.bias is not None for layer in layers)
+        centred = all(layer.bias is not None for layer in layers) or bool(traits.cut_points)
         scale = columns.spread if centred else np.hypot(columns.spread, columns.mean)
         return cls(name, X, columns.mean * centred, np.where(scale > TINIEST / 2**20, 1 / scale, 0), centred)
 

@@ -50,7 +50,7 @@ class Curved(NamedTuple):
         if self.values[0] < -DOWNWARD:
             return End.SADDLE
         slopes = point.gradient @ self.vectors
-        steps = slopes / np.maximum(abs(self.values), flat)
+        steps = slopes / np.maximum(abs(self.values), FLAT)
         if not slopes @ steps / 2 <= NEAR * abs(point.value) + self.resolution(point):
             return End.STALLED
         firm = self.values > flat

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from math import prod
+from math import inf, prod
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -63,10 +63,14 @@ class Objective:
             self.gain[weights] *= design.gain
             self.penalty[weights] = (np.sqrt(l2) * design.gain * spread) ** 2
         self.penalty = self.penalty * self.unit * self.unit
+        self.origin = np.zeros(self.size)  # around which the starts lie
         self.fixed: Mapping[str, Array] = {}  # terms of the data alone, where it pays to compute them once
         self.walled = self.traits.barrier is not None
         # The kernel gets either the features of the design, or the data as it is, with the units in the parameters.
+        cuts = [self.model.quantities[name].domain for name in self.traits.cut_points]
         bounded = any(param.domain for layer in self.structure.input_layers for param in layer.params)
+        bounded |= any(domain and (domain.low > -inf or domain.high < inf) for domain in cuts)
+        self._cuts = np.flatnonzero(self.mask(self.traits.cut_points)) if cuts else None
         self._raw = bounded or not self.layers or (not design.small and design.foldable)
         self.row_bytes = 8 * (design.X.shape[1] + _ARRAYS_AT_ONCE * widest_line(kernel, data))
 
@@ -162,21 +166,24 @@ class Objective:
 
     def in_data_units(self, theta: Array) -> Array:
         """w·(x − c)g + b = (wg)·x + (b − wg·c)"""
-        raw = theta * self.gain
-        for weights, bias in self.layers if self.design.centred else ():
-            raw[bias] -= raw[weights] @ self.design.centre
-        return raw
+        return self._shifted(theta * self.gain, -1)
 
     def from_data_units(self, raw: Array) -> Array:
-        raw = raw.copy()
+        return np.where(self.gain > 0, self._shifted(raw.copy(), 1) / self.gain, 0)
+
+    def _shifted(self, raw: Array, sign: int) -> Array:
+        """A cut point is the opposite of a bias."""
         for weights, bias in self.layers if self.design.centred else ():
-            raw[bias] += raw[weights] @ self.design.centre
-        return np.where(self.gain > 0, raw / self.gain, 0)
+            raw[self._cuts if bias is None else bias] += (-sign if bias is None else sign) * (
+                raw[weights] @ self.design.centre
+            )
+        return raw
 
     def _pulled_back(self, gradient: Array) -> Array:
         """The transpose of the map from θ to what the kernel is given, along the last axis."""
         for weights, bias in self.layers if self._raw and self.design.centred else ():
-            gradient[..., weights] -= gradient[..., bias, None] * self.design.centre
+            slopes = -gradient[..., self._cuts].sum(axis=-1, keepdims=True) if bias is None else gradient[..., bias]
+            gradient[..., weights] -= slopes[..., None] * self.design.centre
         return gradient * (self.gain if self._raw else self.unit)
 
     @property

@@ -1,6 +1,6 @@
 """A model and its data, with what is learnt about the data once and serves every penalty and optimiser."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
@@ -73,7 +73,7 @@ class Problem:
         self.columns = survey(
             X, self.names, data.weights, products=narrow and D < N and not by_sample, leverage=sampled
         )
-        self.design = Design.standard(name, X, self.columns, self.structure)
+        self.design = Design.standard(name, X, self.columns, self.traits)
         self.sampler = None
         if self.columns.leverage is not None:
             others = [array for key, array in data.arrays.items() if key != name]
@@ -92,14 +92,19 @@ class Problem:
         spread = np.where(self.columns.spread > 0, self.columns.spread, abs(self.columns.mean))
         # The fast path has coordinates of its own, and a rate that the user chose is meant for the parameters.
         plain = (raw or self.options.lr) if textbook else self.linear
-        units = {} if plain else {name: self._unit(name, self.sizes) for name in self.traits.powers}
+        units = {} if plain else {name: self._product(one.unit) for name, one in self.traits.dimensions.items()}
         objective = Objective(self.kernel, self.data, design, l2, np.ones_like(spread) if raw else spread, units)
+        for name, unit in units.items():
+            objective.origin[objective.places[name]] = (
+                np.log(self._product(self.traits.dimensions[name].logarithm)) / unit
+            )
         if self.large:
             objective.fixed = self.kernel.fixed_terms(**{k: v for k, v in self.data.arrays.items() if v.ndim == 1})
         # Other inputs, such as an image, count as divided by their size.
         others = {one.name for one in self.kernel.model.inputs if one != self.structure.vector}
         for name in self.structure.weights if l2 and others and not raw else ():
-            objective.penalty[objective.places[name]] /= self._unit(name, others) ** 2
+            powers = {of: power for of, power in self.traits.dimensions[name].unit.items() if of in others}
+            objective.penalty[objective.places[name]] /= self._product(powers) ** 2
         return objective
 
     @cached_property
@@ -113,8 +118,8 @@ class Problem:
                 sizes[quantity.name] = _size(array[:: 1 + array.size // MEASURED_CELLS], quantity.role == "target")
         return sizes
 
-    def _unit(self, name: str, among: Collection[str]) -> float:
-        return prod(self.sizes.get(of, 1.0) ** power for of, power in self.traits.powers[name].items() if of in among)
+    def _product(self, powers: Mapping[str, float]) -> float:
+        return prod(self.sizes.get(of, 1.0) ** power for of, power in powers.items())
 
 
 def _size(values: Array, centred: bool) -> float:

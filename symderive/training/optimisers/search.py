@@ -116,7 +116,7 @@ class Curve:
         if drawn is None:
             return _distinct([self.polished(first, FINAL_EVALUATIONS, project) for project in (True, False)])
         effort = np.clip((self.bent & ~self.residual.mask(self.weights)).sum(), LEAST_EFFORT, MOST_EFFORT)
-        trials = self._trials([first, *islice(drawn, int(DRAWS * effort))], int(TRIALS * effort))
+        trials = self._trials([first, *islice(drawn, int(DRAWS * effort))], int(TRIALS * (1 + effort)))
         # A wrong basin usually has most parts right, so the lowest fit gets a few entries drawn afresh.
         for _ in range(ROUNDS if effort > FRESH else 0):
             best = min(trials, key=lambda trial: trial[0])[1]
@@ -132,7 +132,7 @@ class Curve:
     def _trials(self, thetas: Iterable[Array], most: int) -> list[tuple[float, Array]]:
         """Short descents: mostly from the lowest, which often share a basin, and from ever fewer of the others."""
         tried = sorted(map(self.projected, thetas), key=lambda pair: pair[0])
-        ranks = np.unique(np.geomspace(most, most + len(tried) // 4, most).astype(int)) - most
+        ranks = np.unique(np.geomspace(most, most + len(tried) // 2, most).astype(int)) - most
         return [self.polished(tried[rank][1], TRIAL_EVALUATIONS) for rank in ranks]
 
     def polished(self, start: Array, evaluations: int, project: bool = True) -> tuple[float, Array]:

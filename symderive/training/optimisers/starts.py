@@ -46,7 +46,7 @@ def first(objective: Objective, given: Mapping[str, Array], seed: int, textbook:
 def _guesses(objective: Objective, rng: np.random.Generator) -> Iterator[Array]:
     structure = objective.structure
     if not structure.hidden:
-        yield np.zeros(objective.size)
+        yield objective.origin
     weights = objective.mask(structure.weights)
     drawn = rng.normal(size=objective.size) * weights
     for name in structure.weights:
@@ -55,7 +55,7 @@ def _guesses(objective: Objective, rng: np.random.Generator) -> Iterator[Array]:
         drawn[places] *= np.sqrt(2 / (len(places) + prod(places.shape[1:])))
     # The ramp suits parameters that must rise, as cut points must.
     for level in (0, 1, -1, np.cumsum(~weights) / max(np.count_nonzero(~weights), 1)):
-        others = level * ~weights
+        others = objective.origin + level * ~weights
         yield _centred(objective, drawn + others) if structure.hidden else others
         yield drawn * NUDGE + others
     yield from islice(draws(objective, rng), LAST_RESORT)
@@ -73,14 +73,16 @@ def _centred(objective: Objective, theta: Array) -> Array:
 def draws(objective: Objective, rng: np.random.Generator) -> Iterator[Array]:
     """θ of every size that the data suggests. A parameter in a column's units is often a value of it, or a gap."""
     weights = objective.mask(objective.structure.weights)
+    logarithms = objective.mask(name for name, one in objective.traits.dimensions.items() if one.logarithm)
     columns = []
-    for name, powers in objective.traits.powers.items():
+    for name, (powers, _) in objective.traits.dimensions.items():
         of = next(iter(powers), "")
         if (len(powers) == 1 and of != objective.design.name) or (len(powers) == 1 and not objective.layers):
             columns.append((objective.places[name], objective.data.arrays[of], powers[of]))
     while True:
         signs = np.where(rng.random(objective.size) < NEGATIVE, -1, 1)
         theta = signs * 10 ** rng.normal(0, DECADES, objective.size)
+        theta[logarithms] = rng.normal(0, DECADES, logarithms.sum())
         for places, values, power in columns:
             one, other = values.flat[rng.integers(values.size, size=(2, *places.shape))].astype(float)
             choice = [
@@ -91,7 +93,7 @@ def draws(objective: Objective, rng: np.random.Generator) -> Iterator[Array]:
             theta[places] = choice[rng.integers(len(choice))] / objective.unit[places]
         theta[weights] = rng.normal(size=weights.sum()) * 10 ** rng.normal(-DECADES, DECADES)
         if np.isfinite(theta).all():
-            yield theta
+            yield objective.origin + theta
 
 
 def ordinary(objective: Objective, seed: int) -> Iterator[Point]:
@@ -120,12 +122,10 @@ def placed(objective: Objective, theta: Array, given: Mapping[str, Array]) -> Ar
 
 def _inside(domain: Domain, values: Array, unit: Array) -> Array:
     low, high = float(domain.low), float(domain.high)
-    sizes = np.where(values != 0, abs(values), unit)
     if domain.positive_definite and not (np.linalg.eigvalsh(values) > 0).all():
-        return sizes * np.eye(values.shape[-1])
+        return np.where(values != 0, abs(values), unit) * np.eye(values.shape[-1])
     if domain.increasing and not (np.diff(values) > 0).all():
-        steps = np.cumsum(sizes, axis=-1)
-        values = steps - steps.mean(axis=-1, keepdims=True)
+        values = np.sort(values) + unit * (np.arange(values.shape[-1]) - (values.shape[-1] - 1) / 2)
     if ((low < values) & (values < high)).all():
         return values
     # Each of these maps is increasing.

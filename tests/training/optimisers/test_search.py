@@ -103,7 +103,7 @@ def test_a_start_at_a_saddle_is_left(formula):
 
 def test_a_mixture_finds_its_parts_in_any_units():
     model = symderive.parse(
-        "K: Size = 2\ny: Real\na: Param[K]\nmu: Param[K]\ns: Param[K]\nassert s > 0\n"
+        "K: Size = 2\ny: Real\na: Param[K]\nmu: Param[K]\nv: Param[K]\ns = exp(v)\n"
         "loss = -log(sum(softmax(a) * exp(-((y - mu)/s)**2 / 2) / s))"
     )
     rng = np.random.default_rng(0)
