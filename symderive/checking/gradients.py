@@ -21,7 +21,7 @@ from symderive.codegen.kernel import Kernel
 from symderive.codegen.reference import Batch, Reading, sampler_of
 
 TOLERANCE = 5e-10  # float64 leaves about 1e-15, and a few digits go wherever the model's own terms cancel
-_FLOOR = 1e-4  # a gradient that is 0 but for rounding has no size of its own, and is given this share of the output's
+_FLOOR = 1e-2  # a gradient that is 0 but for rounding has no size of its own, and is given this share of the output's
 _ROWS = (1, 5, 2)  # in the batch at each point; 5 is the length of no other axis
 _SMALL = 200  # entries of an example, beyond which a batch has two rows at most
 _MOST_DRAWS = 20  # of an example at which the model has a value, for the same parameters

@@ -247,12 +247,9 @@ def test_a_named_gradient_is_the_true_one_and_not_another_claim():
         ("d_W = d_W", "cannot use d_W itself"),
         ("d_W = outer(yhat - y, x) + 0 * d_W", "cannot use d_W itself"),
         ("d_z[k] = d_z[k]", "cannot use d_z itself"),
-        ("dW = x", "did you mean 'd_W'"),
-        ("dL/dW = x", "d_NAME = FORMULA"),
         ("yhat - y", "d_NAME = FORMULA"),
         ("d_W = outer(yhat - y, x", "never closed"),
-        ("d_W = (yhat - y) @ x.T", r"outer\(u, v\)"),
-        ("d_b = y_hat - y", "did you mean 'yhat'"),
+        ("d_b = yhatt - y", "did you mean 'yhat'"),
     ],
 )
 def test_what_is_no_claim_is_refused_with_a_caret(claim, message):

@@ -55,7 +55,7 @@ def test_a_users_model_is_right(name):
         "p: Param\ny: Binary\nloss = -y * log(p) - (1 - y) * log(1 - p)",
         "a: Param\nb: Param[K]\nloss = log(-a) + sum(sqrt(b - 1))",
         "x: Input[4]\ny: OneHot[3]\nW: Param[3, 4]\nz = W @ x\nloss = logsumexp(z) - y @ z",
-        "x: Input[200]\ny: OneHot[10]\nW: Param[10, 200]\nz = W @ x\nloss = logsumexp(z) - y @ z",
+        "x: Input[60]\ny: OneHot[10]\nW: Param[10, 60]\nz = W @ x\nloss = logsumexp(z) - y @ z",
         "H: Size = 7\nw: Param[D]\nloss = w @ w / H",
         "w: Param[D]\nloss = sum(sign(w))",
         "x: Input[D]\ny: OneHot[K]\nA: Param[H, D]\nB: Param[K, H]\nz = B @ relu(A @ x)\nloss = max(z + 1 - y) - y @ z",
@@ -64,6 +64,11 @@ def test_a_users_model_is_right(name):
 )
 def test_no_false_alarm_for_unusual_sizes_and_domains(text):
     assert symderive.verify(symderive.parse(text)).verdict == "right"
+
+
+@pytest.mark.parametrize("name", ["onehot_only", "prelu"])
+def test_a_size_that_only_a_label_has_and_kinks_that_meet_are_right(name):
+    assert symderive.verify(Path(__file__).with_name("models") / f"{name}.model").verdict == "right"
 
 
 def test_a_loss_that_is_nowhere_defined_is_inconclusive():

@@ -172,7 +172,7 @@ class Examiner:
         for lines, source in assumptions(self.model, found):
             with suppress(ModelError):  # the model cannot have this line
                 other = self._assuming(source)
-                same = read_claim(claim.text, other.model)
+                same = _read(claim.text, other.model)
                 if isinstance(
                     other._judge(same)(Entry(same.line.quantity), lower(same.line.formula)), Proved | Numeric
                 ):
