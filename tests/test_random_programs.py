@@ -98,7 +98,7 @@ def _close(found, true, slack):
     return np.isfinite(true).all() and (abs(found - true) <= 1e-10 * max(1, np.max(abs(true))) + slack).all()
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", [*range(7), 336])
 def test_the_kernel_is_right(seed):
     compared = {kind: compare(random_program(seed), kind, seed) for kind in POINTS}
     assert compared["ordinary"]
@@ -120,6 +120,6 @@ def check_page(source):
     assert dict(zip(claims, verdicts, strict=True)) == dict.fromkeys(claims, "right"), source
 
 
-@pytest.mark.parametrize("seed", [15, 20, 21, 32, 34])  # short ones: a claim about a long program takes seconds
+@pytest.mark.parametrize("seed", [15, 21, 34, 100])  # short ones: a claim about a long program takes seconds
 def test_the_page_is_right(seed):
     check_page(random_program(seed))

@@ -105,7 +105,9 @@ def _base(factor: Expr, lines: Lines) -> Expr:
 
 def _is_often_zero(factor: Expr, lines: Lines) -> bool:
     size = lines.signs.bounds(factor)
-    return not lines.known.moves(factor) and 0 in (size.low, size.high) and not size.nonzero
+    if lines.known.moves(factor) or 0 not in (size.low, size.high) or size.nonzero:
+        return False
+    return not lines.known.is_masked(factor) and not is_dangerous(lines.known, lines.opened(factor))  # as log y is
 
 
 def _is_under_log(factor: Expr, product: Expr, lines: Lines) -> bool:

@@ -229,6 +229,11 @@ FAMILIES = {
         "loss = (1 + 1 / k) * log(1 + k * y / s)",
         {"k": [1e-17, 0.004, 1], "s": [2], "y": [3]},
     ),
+    "the entropy of a target": (
+        "y: Probs[K]",
+        "e = log(y); loss = z * sum(y * log(y) + (1 - y) * log(1 - y) + y * e + sqrt(y) * log(y)**2)",
+        {"z": [1], "y": [[0, 1], [0.25, 0.75]]},
+    ),
     "spelled out": (
         "",
         "e = exp(z); s = sum(e); loss = sum(z * e) / s + (e / s) @ z + log(s) + sum(e / (1 + e)) + sum((z**2)**0.75)",
