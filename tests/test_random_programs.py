@@ -120,6 +120,6 @@ def check_page(source):
     assert dict(zip(claims, verdicts, strict=True)) == dict.fromkeys(claims, "right"), source
 
 
-@pytest.mark.parametrize("seed", [15, 21, 34, 100])  # short ones: a claim about a long program takes seconds
+@pytest.mark.parametrize("seed", [15, 21, 31, 34])  # short ones: a claim about a long program takes seconds
 def test_the_page_is_right(seed):
     check_page(random_program(seed))

@@ -20,13 +20,14 @@ from symderive.algebra import functions as f
 from symderive.algebra.brackets import Bracket, Inside
 from symderive.algebra.graph import Graph
 from symderive.algebra.intervals import INSIDE_UNIT, NONNEGATIVE, ONE, POSITIVE, REAL, UNIT, ZERO, Interval
-from symderive.algebra.leaves import Entry, Infinity, Position, Size, free, moved
-from symderive.algebra.operators import ArgMax, Det, LogSoftmax, LogSumExp, Max, Softmax, SumOfOthers
+from symderive.algebra.leaves import Entry, Infinity, Position, Size, free, moved, rename
+from symderive.algebra.normal import flattened
+from symderive.algebra.operators import ArgMax, Det, Inverse, LogSoftmax, LogSumExp, Max, Softmax, SumOfOthers
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.sizes import is_never_negative
 from symderive.algebra.subscripts import Index, axes, indices_in
-from symderive.algebra.sums import Operator, Sum
+from symderive.algebra.sums import Operator, Sum, split
 from symderive.algebra.trees import length, walk
 
 # The largest rational function whose coefficients are looked at: their number grows as the degree to the unknowns.
@@ -149,6 +150,8 @@ class Signs:
             for weight in Mul.make_args(operator.body):
                 if self.is_distribution(weight, operator.bound[0]):  # a mean lies among its terms
                     return self.bounds(operator.body / weight)
+            if _is_quadratic_form(operator):
+                return NONNEGATIVE
         if isinstance(operator, Sum | SumOfOthers):
             return body.times(Interval.closed(1, inf))
         if isinstance(operator, Max | LogSumExp):
@@ -249,6 +252,26 @@ class Signs:
         strict = any(all(sure or not n for sure, n in zip(never_zero, term, strict=True)) for term in fraction.numer)
         found = POSITIVE if strict else NONNEGATIVE
         return found if above == below else found.negated()
+
+
+def _is_definite(matrix: Expr) -> bool:
+    """Whether this is an entry of a positive definite matrix, or of the inverse of one."""
+    if isinstance(matrix, Inverse):
+        return _is_definite(matrix.body) and isinstance(matrix.body, Entry) and set(matrix.body.at) == set(matrix.bound)
+    domain = matrix.quantity.domain if isinstance(matrix, Entry) and matrix.plain else None
+    return bool(domain and domain.positive_definite)
+
+
+def _is_quadratic_form(operator: Sum) -> bool:
+    """Whether this is Σ u_i S_ij u_j for such a matrix."""
+    if not any(map(_is_definite, walk(operator))):
+        return False
+    body, indices = flattened(operator)
+    for matrix in filter(_is_definite, Mul.make_args(body)):
+        if len(indices) == 2 and set(matrix.at[-2:]) == set(indices) and set(matrix.at[:-2]).isdisjoint(indices):
+            others, left = split(body / matrix, indices[0])
+            return indices[1] not in free(left) and others == rename(left, {indices[0]: indices[1]})
+    return False
 
 
 def _unknowns(expr: Expr) -> Iterator[Expr]:

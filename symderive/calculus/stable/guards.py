@@ -12,7 +12,7 @@ from symderive.algebra.normal import is_natural, powers
 from symderive.algebra.operators import LogSumExp, Max, Softmax
 from symderive.algebra.rules import rule
 from symderive.algebra.sums import Operator, Sum
-from symderive.algebra.trees import holds, mentions, parts, with_parts
+from symderive.algebra.trees import entry_of, holds, mentions, parts, with_parts
 from symderive.calculus.stable.functions import (
     FlatPower,
     GammaGap,
@@ -29,6 +29,7 @@ from symderive.calculus.stable.functions import (
 from symderive.calculus.stable.lines import GROWING, ON_LOGITS, Known, Lines, surface, without
 from symderive.calculus.stable.logarithms import is_tame
 
+MAX_DEPTH = 3  # names through which a factor of 0 is looked for
 PARTIAL = (*f.PARTIAL, Ln, Log1mExp, GammaGap, Secant)
 FLAT_AT_INFINITY: tuple[type, ...] = (
     exp,
@@ -83,10 +84,12 @@ def zero_factor(expr: Expr, lines: Lines) -> Expr | None:
     if not expr.is_Mul:
         return None
     bases = {factor: _base(factor, lines) for factor in expr.args}
-    zeros = [factor for factor, u in bases.items() if _is_often_zero(u, lines) or _is_under_log(u, expr, lines)]
-    others = without(expr, *zeros)
-    for used in (f.NotEqual(bases[factor], 0) for factor in zeros):
-        if not f.is_switch(used.args[0]):  # whose 0 is strong enough for a mask
+    zeros = {factor: u for factor, u in bases.items() if _is_under_log(u, expr, lines)}
+    targets = {factor: u for factor in expr.args if (u := _target_in(factor, lines, MAX_DEPTH)) is not None}
+    others = without(expr, *zeros, *targets)
+    for u in dict.fromkeys([*zeros.values(), *targets.values()]):
+        used = f.NotEqual(u, 0)
+        if not f.is_switch(u):  # whose 0 is strong enough for a mask
             others = _unmasked(others, used, lines)
         risky = [part for part in Mul.make_args(others) if is_dangerous(lines.known, _defused(part, used, lines))]
         if risky:
@@ -94,13 +97,24 @@ def zero_factor(expr: Expr, lines: Lines) -> Expr | None:
     for factor, base in bases.items():
         if factor in Mul.make_args(others) and _is_masked_probability(base, lines):
             others = factor * _unmasked(without(others, factor), f.NotEqual(base, 0), lines)
-    return Mul(*zeros, others)
+    return Mul(*(zeros | targets), others)
 
 
 def _base(factor: Expr, lines: Lines) -> Expr:
     """What is 0 where the factor is."""
     is_power = factor.is_Pow or isinstance(factor, Power)
     return factor.args[0] if is_power and lines.signs.positive(factor.args[1]) else factor
+
+
+def _target_in(factor: Expr, lines: Lines, depth: int) -> Expr | None:
+    """Something without a slope, and often 0, of which the factor is a multiple."""
+    if _is_often_zero(base := _base(factor, lines), lines):
+        return base
+    program = lines.known.program
+    if not (depth and isinstance(base, Entry) and base.plain and program.get(base.quantity, base).is_Mul):
+        return None
+    inner = (_target_in(part, lines, depth - 1) for part in Mul.make_args(entry_of(program[base.quantity], base)))
+    return next((target for target in inner if target is not None and not f.is_switch(target)), None)
 
 
 def _is_often_zero(factor: Expr, lines: Lines) -> bool:

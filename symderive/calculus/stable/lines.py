@@ -21,7 +21,7 @@ from symderive.algebra.signs import Signs
 from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.algebra.sums import Sum
 from symderive.algebra.trees import entry_of, length, mentions, nesting, parts, rewrite, walk, with_parts
-from symderive.calculus.stable.functions import Ln, LogComplement, Saturating, Scaled, Shift
+from symderive.calculus.stable.functions import Ln, LogComplement, Power, Saturating, Scaled, Shift
 
 # Of the largest definition that is written into a later line. This bounds the work for each line.
 MAX_OPENED, MAX_NESTING = 400, 24
@@ -122,6 +122,7 @@ class Known:
 
     def grows(self, expr: Expr) -> bool:
         """Whether `expr` can overflow at moderate values of the names in it."""
+        expr = expr.meaning() if isinstance(expr, Power) else expr
         if isinstance(expr, exp | f.Expm1):
             return self.signs.bounds(expr.args[0]).high > LARGEST_EXPONENT
         if isinstance(expr, GROWING) or self.is_steep(expr):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sympy import Add, Expr, Mul, exp, log
 
 from symderive.algebra import functions as f
+from symderive.algebra.leaves import free
 from symderive.algebra.normal import is_natural
 from symderive.algebra.rules import rule
 from symderive.algebra.trees import holds
@@ -63,7 +64,8 @@ def one_exponential(expr: Expr, lines: Lines) -> Expr | None:
     was_delicate = [factor for factor in expr.args if lines.known.is_delicate(lines.opened(factor))]
     if sum(part.scale != 0 for part in found) < 2:
         return opened if len(was_delicate) > 1 and len(found) < len(expr.args) else None  # they cancelled as they met
-    if lines.known.is_outer(*(part.scale for part in found)):
+    scales = [part.scale for part in found if part.scale != 0]
+    if frozenset.intersection(*map(free, scales)) and lines.known.is_outer(*scales):  # as in Σ exp(q) exp(k)
         return None
     return Mul(*(part.rest for part in found)) * exp(Add(*(part.scale for part in found)))
 

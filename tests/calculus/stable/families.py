@@ -234,6 +234,17 @@ FAMILIES = {
         "e = log(y); loss = z * sum(y * log(y) + (1 - y) * log(1 - y) + y * e + sqrt(y) * log(y)**2)",
         {"z": [1], "y": [[0, 1], [0.25, 0.75]]},
     ),
+    "a mask that multiplies": (
+        "m: Binary[K]",
+        "e = m * exp(z); p = e / sum(e); loss = -sum(p * log(p))",
+        {"z": [[0, 1, 2], [800, 0, -800]], "m": [[0, 1, 1]]},
+    ),
+    "a Mahalanobis distance": (
+        "S: Input[K, K]; assert positive_definite(S)",
+        "loss = sqrt(z @ S @ z) + sqrt(z @ inv(S) @ z)",
+        {"z": [[0, 0], [1, 2]], "S": [[[2, 1], [1, 2]]]},
+    ),
+    "a stretched exponential": ("x: Input", "loss = exp(-(x / s)**p)", {"x": [0, 0.5, 3], "s": [1], "p": [0.5, 1e3]}),
     "spelled out": (
         "",
         "e = exp(z); s = sum(e); loss = sum(z * e) / s + (e / s) @ z + log(s) + sum(e / (1 + e)) + sum((z**2)**0.75)",
