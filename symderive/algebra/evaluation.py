@@ -276,7 +276,7 @@ def _noted(values: Values, result: Decimal, *arguments: Decimal) -> Decimal:
     """Keep count of how many more digits it takes to see this beside 1."""
     if result and result.is_finite():
         values.spread = max(values.spread, abs(result.adjusted()))
-    elif any(argument.adjusted() > _HUGE for argument in arguments):
+    elif any(argument and argument.adjusted() > _HUGE for argument in arguments):
         values.spread = MAX_EMAX
     return result
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice, zip_longest
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from symderive.algebra.branches import gap_of
 from symderive.algebra.extremes import far_out, masked, with_score
 from symderive.algebra.functions import Comparison
 from symderive.algebra.graph import upstream
-from symderive.algebra.numeric import MOST_DIGITS, Point
+from symderive.algebra.numeric import MOST_DIGITS, Point, TooLarge
 from symderive.algebra.precise import INFINITY
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.sampling import Sample, Sampler, edges
@@ -48,9 +49,14 @@ class Outcome(NamedTuple):
 
 
 def first_fault(kernel: Kernel, seed: int = 0) -> Fault | None:
-    """Where the generated code fails although the true values fit a float, if such a place is found."""
-    sampler = sampler_of(kernel.model, seed)
-    return examine(kernel, at_scores(kernel, sampler)).fault or examine(kernel, elsewhere(kernel, sampler)).fault
+    """Where the generated code fails although the true values fit a float, if such a place is found.
+
+    This is a quick look, which passes over a model whose literal sizes are large.
+    """
+    sampler = sampler_of(kernel.model, seed, most=_MOST_SCREENED)
+    with suppress(TooLarge):
+        return examine(kernel, at_scores(kernel, sampler)).fault or examine(kernel, elsewhere(kernel, sampler)).fault
+    return None
 
 
 def at_scores(kernel: Kernel, sampler: Sampler) -> Iterator[Sample]:

@@ -58,12 +58,12 @@ class Reading(NamedTuple):
         return gap if math.isfinite(self.computed) else math.inf
 
 
-def sampler_of(model: Model, seed: int, sizes: Mapping[str, int] | None = None) -> Sampler:
+def sampler_of(model: Model, seed: int, sizes: Mapping[str, int] | None = None, most: int = _MOST_ENTRIES) -> Sampler:
     """Points that a kernel can take. Its code has the value of each constant, and of each size that no array shows."""
     shown = {size for q in _arguments(model) for size in q.shape[: len(q.shape) - q.one_hot]}
     fixed = {name: n for name, n in model.sizes.items() if name in model.size_names and name not in shown}
     constants = {constant: constant.value or 0 for constant in model.having("const")}
-    return Sampler(model.program, seed, {**fixed, **(sizes or {})}, constants, most=_MOST_ENTRIES)
+    return Sampler(model.program, seed, {**fixed, **(sizes or {})}, constants, most)
 
 
 def _arguments(model: Model) -> tuple[Quantity, ...]:

@@ -196,6 +196,11 @@ def test_a_claim_that_ignores_a_rare_branch_fails_on_that_branch(name, claim, wh
     assert where(**report.counterexample.given)
 
 
+def test_a_gradient_that_a_mask_makes_infinite_is_judged_by_its_other_entries():
+    text = "X: Param[T, T]\ns[i, j] = where(j <= i, X[i, j], -inf)\np = softmax(s)\nloss = sum(p * log(p))"
+    assert [judged(symderive.parse(text), f"d_p = log(p) + {n}").verdict for n in (1, 2)] == ["right", "wrong"]
+
+
 def test_a_claim_may_take_any_value_where_two_kinks_meet():
     assert judged(model_named("prelu"), "d_x = g * where(x > 0, 1, a)").verdict == "right"
 

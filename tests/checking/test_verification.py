@@ -16,7 +16,7 @@ from symderive.checking.blackbox import quietly
 from symderive.checking.verification import check_kernel
 from symderive.codegen.accuracy import first_fault
 from symderive.codegen.kernel import Kernel
-from symderive.errors import DataError, DerivationError
+from symderive.errors import DataError, DerivationError, ModelError
 from symderive.models import BUILTINS
 from tests import oracle
 from tests.random_models import random_model
@@ -219,6 +219,13 @@ def test_code_that_fails_only_at_an_edge_is_not_right(text, body, where, check):
     assert {param.verdict for param in report.params.values()} == {"right"}
     assert (report.verdict, where in checks(report)["edges"].detail) == ("wrong", True)
     assert str(first_fault(kernel)) == checks(report)["edges"].detail
+
+
+def test_a_model_too_large_to_check_is_refused_but_can_be_exported():
+    model = symderive.parse("x: Input[2000]\nW: Param[2000, 2000]\nloss = sum(W @ x)")
+    with pytest.raises(ModelError, match="use size names"):
+        symderive.verify(model)
+    assert "def loss_and_grad" in symderive.export(model)
 
 
 def test_a_wrong_backward_pass_of_a_layer_is_caught(check):
