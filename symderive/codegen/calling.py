@@ -63,6 +63,7 @@ def _in_blocks(routine: Routine, arrays: dict[str, Array], sizes: Mapping[str, i
 
     fixed, per_example = footprint.touched
     least = min(OUTWEIGH * (fixed + footprint.revisited) // max(per_example, 1) + 1, ENOUGH_ROWS)
+    least = max(least, fixed // max(2 * per_example, 1))  # a look-up's gradient is a whole table, however few the rows
     sums: dict[int, Array] = {}
     for terms in map_blocks(run, rows, 8 * per_example, least):
         for place, term in terms.items():

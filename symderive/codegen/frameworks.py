@@ -53,6 +53,11 @@ class Passes:
     forward: Function
     backward: Function
 
+    @property
+    def kept(self) -> list[str]:
+        """What `backward` takes after the gradient from above, by the names that it has in `forward`."""
+        return [*(argument.name for argument in self.backward.arguments[1:]), *self.backward.known]
+
 
 def for_torch(kernel: Kernel) -> str:
     return _module(kernel, TORCH, "PyTorch", _torch_definitions)
@@ -90,9 +95,8 @@ def _passes(kernel: Kernel, backend: Backend) -> Iterator[Passes]:
         program, leading = kernel.through_score.cut(score), [score, *model.targets]
         moving = [score, *(q for q in moving if q in upstream(program, model.loss))]
         about = f"The same loss, with your own network's output as the score {score.name}."
-        yield Passes(
-            "loss_from_score", about, len(leading), *_differentiable(kernel, program, leading, moving, backend)
-        )
+        both = _differentiable(kernel, program, leading, moving, backend)
+        yield Passes("loss_from_score", about, len(leading), *both)
 
 
 def _differentiable(
@@ -139,23 +143,18 @@ def _differentiable(
     return forward, backward
 
 
-def _kept_names(passes: Passes) -> list[str]:
-    return [*(argument.name for argument in passes.backward.arguments[1:]), *passes.backward.known]
-
-
 def _torch_definitions(passes: Passes, names: Names) -> tuple[str, list[str]]:
     forward, backward = _private_names(passes, names)
     name = names.unused("_" + ("layer" if passes.name == "forward" else passes.name).title().replace("_", ""))
     places = {argument.name: f"inputs[{place}]" for place, argument in enumerate(passes.forward.arguments)}
     places |= {text: f"output[{place}]" for place, text in enumerate(passes.forward.results)}
-    kept_names = _kept_names(passes)
     names.of_global("_gradients")
     function = _AUTOGRAD_FUNCTION.format(
         name=name,
         forward=forward,
         backward=backward,
-        saved=_wrapped([places[each] for each in kept_names], 8),
-        comment=f"  # {', '.join(kept_names)}" * (0 < len(kept_names) < 6),
+        saved=_wrapped([places[each] for each in passes.kept], 8),
+        comment=f"  # {', '.join(passes.kept)}" * (0 < len(passes.kept) < 6),
     )
     returning = passes.forward.returning(as_tuple(passes.forward.results, bare=True))
     return name, [source.function(forward, returning), source.function(backward, passes.backward), function]
@@ -163,7 +162,7 @@ def _torch_definitions(passes: Passes, names: Names) -> tuple[str, list[str]]:
 
 def _jax_definitions(passes: Passes, names: Names) -> tuple[str, list[str]]:
     forward, backward = _private_names(passes, names)
-    returning = passes.forward.returning(f"{passes.forward.results[0]}, [{_wrapped(_kept_names(passes), 4)}]")
+    returning = passes.forward.returning(f"{passes.forward.results[0]}, [{_wrapped(passes.kept, 4)}]")
     return f"{forward}, {backward}", [source.function(forward, returning), source.function(backward, passes.backward)]
 
 
@@ -175,11 +174,9 @@ def _private_names(passes: Passes, names: Names) -> tuple[str, str]:
 def _wrapped(parts: Sequence[str], indent: int) -> str:
     """What stands between brackets, on lines of its own if it is long."""
     lines = textwrap.wrap(", ".join(parts), source.WIDTH - 2 * indent)
-    return (
-        "".join(lines)
-        if len(lines) < 2
-        else "".join(f"\n{' ' * (indent + 4)}{each}" for each in lines) + "\n" + " " * indent
-    )
+    if len(lines) < 2:
+        return "".join(lines)
+    return "\n" + textwrap.indent("\n".join(lines), " " * (indent + 4)) + "\n" + " " * indent
 
 
 def _public(passes: Passes, runs: str, names: Names, reduces: bool) -> str:

@@ -103,7 +103,10 @@ def with_torch(function, values, moving, upstream):
 
     tensors = {name: torch.tensor(value, requires_grad=name in moving) for name, value in values.items()}
     value = function(**tensors)
-    gradients = torch.autograd.grad(value, [tensors[name] for name in moving], torch.tensor(upstream))
+    given = torch.tensor(upstream)
+    for _ in range(2):  # a second pass finds anything that the first overwrote
+        gradients = torch.autograd.grad(value, [tensors[name] for name in moving], given, retain_graph=True)
+    assert all(np.array_equal(tensors[name].detach(), array) for name, array in values.items())
     return value.detach().numpy(), {name: gradient.numpy() for name, gradient in zip(moving, gradients, strict=True)}
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import symderive
-from symderive.codegen import blocks
+from symderive.codegen import blocks, calling
+from symderive.codegen.export import WRITERS
 from symderive.errors import DataError, ModelError
 from tests.codegen.networks import OWN, SHARED, assert_same, exported, path_of, with_jax, with_torch
 
@@ -18,6 +19,7 @@ def test_every_back_end_agrees_with_plain_loops(name, literal, reference_dir, tm
     values = reference.point(rows=2)
     value, upstream, gradients = reference.reference(values)
     expected, is_layer = (value, gradients), kernel.model.is_layer
+    monkeypatch.setattr(calling, "FEW_ENTRIES", 0)
     monkeypatch.setattr(blocks, "split_rows", lambda rows, *_: [slice(0, 1), slice(1, rows)])
     for numpy in (kernel, exported(path, "numpy")):
         if is_layer:
@@ -33,7 +35,7 @@ def test_every_back_end_agrees_with_plain_loops(name, literal, reference_dir, tm
 
 @pytest.mark.parametrize("name", ["conv2d", "gpt", "lstm", "cnn"])
 def test_only_a_recurrence_loops(name):
-    source = symderive.export(name).split("def as_arrays")[0]
+    source = WRITERS["numpy"](symderive.compile(name)).split("def as_arrays")[0]
     statements = [line.split()[0] for line in source.splitlines() if line.startswith("    ")]
     assert ("for" in statements) == (name == "lstm")
     assert "einsum" not in source and "eye" not in source

@@ -179,7 +179,7 @@ class Lowering:
         form = Affine.of(subscript)
         result: Indexed | None = None
         for index, times in sorted(form.indices.items(), key=lambda term: term[1] < 0):
-            term, sign = self._placed(places(index)), "-" if times < 0 and result else "+"
+            term, sign = self.picks.get(index) or self._placed(places(index)), "-" if times < 0 and result else "+"
             times = abs(times) if result else times
             term = term if times == 1 else mapped("*", "int", number(times), term)
             result = mapped(sign, "int", result, term) if result else term
