@@ -154,6 +154,15 @@ def test_a_robust_loss_learns_in_any_units(loss, unit, library):
 
 
 @LIBRARIES
+@pytest.mark.parametrize("unit", [1e-3, 1e4, 1e6])
+def test_a_loss_whose_slope_falls_off_learns_in_any_units(unit, library):
+    truth = 20 + np.sin(X[:, 0])
+    model = symderive.load("linear", loss="log(1 + (yhat - y)**2)")
+    run = next(run_recipes(model, library, unit * truth, rounds=100))
+    assert np.median(abs(run.yhat / unit - truth[VALID])) < 0.05
+
+
+@LIBRARIES
 def test_the_metric_of_a_tiny_loss_still_tells_rounds_apart(library):
     _, run = run_recipes("linear", library, 1e-5 * np.sin(X[:, 0]), rounds=60)
     assert rms(1e5 * run.yhat - np.sin(X[VALID, 0])) < 0.1

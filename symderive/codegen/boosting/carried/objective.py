@@ -135,26 +135,40 @@ class Objective:
                 curvature = np.maximum(curvature, self._secant(z, y, gradient, hessian))
             return gradient, np.maximum(curvature, LEAST_CURVATURE)
         # The libraries' defaults, such as min_child_weight, suppose the squared error's curvature of 1 a row.
+        gradient = self._without_spike(z, y, gradient)
         curvature = self._secant(z, y, gradient, hessian)
         unit = _or_one(np.average(curvature, axis=0, weights=weight))
         unit = unit * np.minimum(_or_one(np.mean((gradient / unit) ** 2, axis=0) / LEAST_GAIN), 1)
         return gradient / unit, np.maximum(curvature / unit, LEAST_CURVATURE)
 
-    def _secant(self, z: Array, y: Array, gradient: Array, hessian: Array) -> Array:
-        """The curvature with which each row's own step would end at its perfect score, whatever the units."""
+    def _without_spike(self, z: Array, y: Array, gradient: Array) -> Array:
+        """A slope that falls off with distance, as Cauchy's does, would let a few lucky rows outvote the rest.
+
+        So within a typical residual it is that of a parabola, until the residuals shrink to the loss's own width.
+        """
+        residual, distance, slope = self._at_a_distance(z, y, 1.0)
+        spikes = (np.abs(gradient) > np.abs(slope)) & ~np.isclose(gradient, slope, atol=0)
+        return np.where(spikes, slope * np.abs(residual) / distance, gradient)
+
+    def _at_a_distance(self, z: Array, y: Array, least: float) -> tuple[Array, Array, Array]:
+        """Each residual or NaN; its size, but at least that share of the median; and the slope at that distance."""
         labels = np.broadcast_to(y.reshape(len(z), -1), (len(z), z[0].size)).T
         links = self.links * (len(labels) // len(self.links))
         columns = [PERFECT_SCORES[link](y) if link else y * np.nan for link, y in zip(links, labels, strict=True)]
         perfect = np.column_stack(columns).reshape(z.shape)
         known = np.isfinite(perfect)
-        residual = np.where(known, z - perfect, 0)
-        typical = np.apply_along_axis(_typical, 0, np.abs(residual))
-        distance = np.maximum(np.abs(residual), SHORTEST_RESIDUAL * typical)
+        residual = np.where(known, z - perfect, np.nan)
+        distance = np.maximum(np.abs(residual), least * np.apply_along_axis(_typical, 0, np.abs(residual)))
         slope, _ = self.derivatives(np.where(known, perfect + np.copysign(distance, residual), z), y)
+        return residual, distance, np.where(known, slope, np.nan)
+
+    def _secant(self, z: Array, y: Array, gradient: Array, hessian: Array) -> Array:
+        """The curvature with which each row's own step would end at its perfect score, whatever the units."""
+        residual, distance, slope = self._at_a_distance(z, y, SHORTEST_RESIDUAL)
         # Without a perfect score, as for a scale, a step beyond 1 neither halves the score nor moves the loss by 1.
         longest = np.maximum(np.minimum(1 / np.mean(np.abs(gradient), axis=0), np.abs(z) / 2), 1)
         secant = np.maximum(np.abs(slope), np.abs(gradient)) / distance
-        return np.where(known, secant, np.maximum(hessian, np.abs(gradient) / longest))
+        return np.where(np.isfinite(residual), secant, np.maximum(hessian, np.abs(gradient) / longest))
 
 
 def _in_domain(y: Array, domain: str, bounds: tuple[tuple[str, float], ...]) -> Array:
@@ -186,7 +200,7 @@ def _downhill(costs: Array, here: int) -> int:
 
 def _typical(sizes: Array) -> float:
     """The median of the sizes that are not zero."""
-    return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
+    return float(np.median(sizes[sizes > 0])) if (sizes > 0).any() else 1.0
 
 
 def _or_one(sizes: Array) -> Array:
