@@ -55,7 +55,7 @@ class Basis:
             scales.append(scale)
         return cls(degree, tuple(centres), tuple(scales))
 
-    @property
+    @cached_property
     def is_raw(self) -> bool:
         return not any(self.centres) and set(self.scales) <= {1.0}
 

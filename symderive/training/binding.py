@@ -49,8 +49,9 @@ class Examples:
         """The rows that have every input."""
         usable = np.ones(self.rows, bool)
         for values in (*self.columns.values(), *self.whole.values()):
-            if not (finite := np.isfinite(values)).all():
-                usable &= finite.reshape(self.rows, -1).all(axis=1)
+            with np.errstate(all="ignore"):  # a sum of squares takes BLAS one pass, and no memory
+                if not (values.flags.forc and np.isfinite((flat := values.ravel("K")) @ flat)):
+                    usable &= np.isfinite(values).all(axis=tuple(range(1, values.ndim)))
         return usable
 
 
@@ -129,11 +130,16 @@ class Binding:
             return list(np.asarray(examples.whole[name], np.float64).T)
         return [examples.columns[column] for column in self.inputs[name].columns]
 
+    def takes_as_given(self, name: str, examples: Examples) -> bool:
+        """Whether an input came as an array that has no powers to take, and so is used where it lies."""
+        basis = self.inputs[name].basis
+        return name in examples.whole and basis.degree == 1 and basis.is_raw
+
     def data(self, examples: Examples) -> Data:
-        """These rows as a kernel takes them. An array with no powers to take is used where it lies."""
+        """These rows as a kernel takes them."""
         sizes, arrays = self.sizes, {name: truth.y for name, truth in examples.truths.items()}
         for name, features in self.inputs.items():
-            as_given = name in examples.whole and features.basis.is_raw and features.basis.degree == 1
+            as_given = self.takes_as_given(name, examples)
             arrays[name] = (
                 examples.whole[name] if as_given else features.matrix(self.values(name, examples), examples.rows)
             )

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -128,7 +129,7 @@ class Fit:
             return self.target.classes or self.signature.domain.values
         return tuple(range(self.binding.sizes[self.model.targets[0].shape[-1]]))
 
-    @property
+    @cached_property
     def row_cells(self) -> int:
         """The numbers that one row's inputs and output take."""
         shapes = [given_shape(one) for one in self.model.inputs] + [getattr(self.signature.output, "shape", ())]
@@ -137,10 +138,12 @@ class Fit:
     def outputs(self, examples: Examples) -> Floats:
         """The model's output for each row, or NaN where a row has none."""
 
+        inputs, tokens = replace(examples, truths={}), [one for one in self.model.inputs if one.is_token]
+
         def block(rows: slice) -> Floats:
-            part = replace(examples, truths={}).take(rows)
+            part = inputs.take(rows)
             usable = part.usable()
-            for one in (one for one in self.model.inputs if one.is_token):
+            for one in tokens:
                 labels = np.array(self.binding.values(one.name, part))
                 usable &= np.isin(labels, np.arange(self.binding.sizes[one.shape[-1]])).all(axis=0)
             if not usable.all():
@@ -149,6 +152,8 @@ class Fit:
             outputs = self.signature.outputs(self.basis_params, self.binding.data(part).arrays, part.rows)
             return outputs if usable.all() else np.where(usable, outputs.T, np.nan).T
 
+        if all(self.binding.takes_as_given(name, examples) for name in self.binding.inputs):
+            return block(slice(None))  # no features to build, and the kernel has blocks of its own
         return np.concatenate(list(map_blocks(block, examples.rows, 8 * self.row_cells)))
 
     def choose(self, outputs: Floats) -> Indices:
