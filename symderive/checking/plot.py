@@ -19,7 +19,7 @@ _MOST_PANELS = 12
 def plot_format(path: str) -> str:
     """The image format for `path`. Call it before a long check, to refuse early if no plot can be made."""
     if find_spec("matplotlib") is None:
-        raise SymderiveError("--plot needs matplotlib. Install it with: pip install matplotlib")
+        raise SymderiveError("a plot needs matplotlib. Install it with: pip install matplotlib")
     if (suffix := Path(path).suffix.lower().removeprefix(".")) not in _FORMATS:
         raise SymderiveError(f"cannot plot to {path}: the name must end in .png, .svg or .pdf")
     if not Path(path).parent.is_dir():

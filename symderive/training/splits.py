@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from symderive.errors import SymderiveError
+from symderive.errors import Option, SymderiveError
 from symderive.training.tables.table import Indices
 
 PARTS = ("train", "validation", "test")
@@ -33,7 +33,7 @@ class Shares:
         whole = abs(total - 1) < 1e-3 or abs(total - 100) < 0.11
         if len(parts) != 3 or not whole or min(parts) < 0 or not parts[0]:
             raise SymderiveError(
-                f"--split takes shares for train/validation/test that sum to 100, such as 70/15/15, "
+                f"{Option('split')} takes shares for train/validation/test that sum to 100, such as 70/15/15, "
                 f"or none; not {text!r}"
             )
         return cls(*(part / total for part in parts))

@@ -33,5 +33,5 @@ def test_shares_are_read_as_people_write_them(text, sizes):
 
 @pytest.mark.parametrize("text", ["", "70", "70/20/20", "0/50/50", "120/-10/-10", "a/b/c", "nan/1/1", "25/25/25/25"])
 def test_other_shares_are_refused(text):
-    with pytest.raises(SymderiveError, match="--split"):
+    with pytest.raises(SymderiveError, match="split"):
         Shares.parse(text)
