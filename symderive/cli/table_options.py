@@ -38,7 +38,10 @@ TABLE_OPTIONS = {
 
 
 def column_options(command: Command) -> Command:
-    """Add the options that choose columns, which `table_of` reads."""
+    """Add the options that choose columns and rows, which `table_of` reads."""
+    command = click.option("--totals/--no-totals", default=None, help="Whether rows that add up are summaries.")(
+        command
+    )
     for name, (metavar, text) in reversed(COLUMN_OPTIONS.items()):
         command = click.option(f"--{name}", metavar=metavar, multiple=True, help=text)(command)
     return command
@@ -72,7 +75,8 @@ def request_of(given: dict[str, Any], table: Table | None = None) -> Request:
         raise click.BadParameter("expected NAME=COLUMN or NAME=A,B, once for each name", param_hint="--bind")
     lists = {name: names(*given[name]) for name in ("target", "classes", "drop", "categories", "numbers")}
     features = names(*given["features"]) if given["features"] else None
-    return Request(**lists, features=features, bind=bind, weights=(None, *given["weights"])[-1])
+    weights = (None, *given["weights"])[-1]
+    return Request(**lists, features=features, bind=bind, weights=weights, totals=given["totals"])
 
 
 def table_of(name: str, model: Model, data: str | None, given: dict[str, Any]) -> tuple[Table, Request]:

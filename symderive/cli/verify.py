@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 _FOR_MODELS = ("claims", "data", "settings", "loss")
-_FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS)
+_FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS, "totals")
 
 
 @click.command(short_help="Check a model, a formula, your notes or your own code.")

@@ -25,7 +25,7 @@ def bind(model: Model, table: Table, request: Request, positive: Label | None = 
     """Bind a table to a model. `bound.binding.data(bound.examples)` is then every usable row, by the model's names."""
     check_names(model, request.bind)
     table, notes = selection.with_levels(table, request.categories), list(table.notes)
-    rows = selection.rows_of_data(table, notes)
+    rows = selection.rows_of_data(table, request.totals, notes)
     targets, weights = _targets(model, table, request), table.find([request.weights] if request.weights else [])
     taken = [column for columns in targets.values() for column in columns]
     inputs = match_inputs(model.inputs, table, request, taken, rows, notes)

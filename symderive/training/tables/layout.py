@@ -17,6 +17,7 @@ SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 500
 _NUMERAL = re.compile(r"[-+−]?[\d.,' \u00a0\u202f]*\d[.,]?(?:[eE][-+]?\d+)?")
 _REMARK = re.compile(r"[#*]|[^\d:]+:(\s|$)")  # Source: …
+_RULE = re.compile(r"[-=+|:\s]*(---|===)[-=+|:\s]*")  # under the header of a printed table
 _UNIT = re.compile(r"[(\[].*[)\]]|(1/)?(\D[123]?)+")  # (cm), [1/s], m2/kg
 
 
@@ -127,6 +128,8 @@ def find_layout(lines: Sequence[str], origin: str, header: bool | None, separato
             f"give {Option('header', False, flag='--no-header')}; if it names the columns, {Option('header', True)}."
         )
     layout = Layout(origin, separator, tuple(names), top.line + "".join(top.cells).count("\n"), True, tuple(numeric))
+    if body and _RULE.fullmatch(lines[body[0].line - 1]):
+        return replace(layout, start=body[0].line)
     if body and _is_units(body[0].cells, columns, numeric):
         units = tuple(f"({unit})" if (unit := cell.strip(" ()[]-")) else "" for cell in body[0].cells)
         return replace(layout, start=body[0].line, units=units)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from math import nan
 
+from symderive.errors import Option
+
 # "None", "Na" and "-" can be real labels, so only these spellings are missing in a column of text.
 MISSING_TEXT = frozenset({"", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "null", "NULL"})
 MISSING_NUMBER = frozenset(text.lower() for text in MISSING_TEXT) | {"none", "-", "."}
@@ -25,7 +27,7 @@ _CELL = re.compile(
     r"(?P<digits>[-+]?(?:\d[\d.,' ]*|[.,])?\d\.?(?:[eE][-+]?\d+)?)"
     r"(?(before)\)?) ?(?P<after>(?!th$|[ap]m$|[AP]M$)[^\d\s.,:+()_/-][^\d\s]{0,9}[23]?)?"
 )
-_LOOKALIKES = str.maketrans("−－．，’\u00a0\u202f\u2009", "--.,'   ")
+_LOOKALIKES = str.maketrans("−－．，’\u00a0\u202f\u2009\u066b\u066c", "--.,'   .,")
 
 
 def split(cell: str) -> tuple[str, str] | None:
@@ -54,7 +56,8 @@ class Notation:
             unit = usual if count == len(cells) or count > max(FEW_LEVELS, len(cells) / 2) else ""
             text = "\n".join(digits for digits, own in numbers if own == unit)
         for mark, other in (".,", ",."):
-            fraction, millions = rf"[\d{other}' ]*[{mark}]\d+(?:[eE].*)?", rf"\d+(?:[{other}]\d{{3}}){{2,}}"
+            fraction = rf"[\d{other}' ]*[{mark}]\d+(?:[eE].*)?"
+            millions = r"\d+(?:,\d{2,3})+,\d{3}" if mark == "." else r"\d+(?:\.\d{3}){2,}"  # or lakhs, 1,25,000
             if re.search(rf"^(?!{AMBIGUOUS.pattern}$)[-+]?(?:{fraction}|{millions})$", text, re.MULTILINE):
                 return cls(mark, unit)
         return cls("", unit)
@@ -93,3 +96,8 @@ def assumed_mark(spellings: Sequence[str]) -> str:
     doubtful = [digits for digits, _ in filter(None, map(split, spellings)) if AMBIGUOUS.fullmatch(digits)]
     whole = any(re.fullmatch(r"-?[1-9]\d{0,2}", cell.strip()) for cell in spellings) if doubtful else False
     return "" if any("," in digits or (whole and digits.endswith("0")) for digits in doubtful) else "."
+
+
+def two_readings() -> str:
+    """The end of a message about a cell that is `AMBIGUOUS`."""
+    return f"which has two readings. Give the decimal mark, as {Option('decimal', '.')} or {Option('decimal', ',')}"

@@ -9,16 +9,19 @@ import numpy as np
 
 from symderive.errors import DataError, Option
 from symderive.training.tables.labels import match_labels
-from symderive.training.tables.notation import AMBIGUOUS, FEW_LEVELS, split
+from symderive.training.tables.notation import AMBIGUOUS, FEW_LEVELS, split, two_readings
 from symderive.training.tables.summaries import summary_rows
 from symderive.training.tables.table import Column, Indices, Mask, Table, counted, fold, listing
 
 _UNNAMED = re.compile(r"|unnamed: \d+")
 _ID_WORDS = {"id", "uuid", "guid", "index", "idx", "rowid", "rownames", "rownumber"}
-# 31.01.24, 31-Jan-24, Jan-24, 9:30, or a year among other words and numbers
+# 31.01.24, 31-Jan-24, Jan-24, 31-Jan, 31.01., 9:30, or a year among other words and numbers
 _DATE = re.compile(
-    r"\d\d?([-/.])(\d\d?|[^\W\d]{3})\1\d\d\b.*|[A-Z][a-z]{2}-\d\d|\d\d?:\d\d.*|.*(?<!\d)(19|20)\d\d(?!\d).*"
+    r"\d\d?([-/.])(\d\d?|[^\W\d]{3})\1\d\d\b.*|[A-Z][a-z]{2}-\d\d|\d\d?-[A-Z][a-z]{2}|\d\d?\.\d\d?\."
+    r"|\d\d?:\d\d.*|.*(?<!\d)(19|20)\d\d(?!\d).*"
 )
+# 20240131, 202401 and 01.2024 pass for numbers, but not for ones that grow evenly with time.
+_DATE_IN_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])([0-3]\d)?|(0[1-9]|1[0-2])\.(19|20)\d\d")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Request:
     bind: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the columns of an input or a target
     weights: str | None = None
     classes: tuple[str, ...] = ()  # of the first target, in their order
+    totals: bool | None = None  # whether rows that add up are summaries; None: only where that is sure
 
 
 def with_levels(table: Table, names: Collection[str]) -> Table:
@@ -53,11 +57,20 @@ def in_order(table: Table, column: Column, labels: tuple[str, ...], rows: Mask) 
     return Column.of_levels(column.name, labels, codes)
 
 
-def rows_of_data(table: Table, notes: list[str]) -> Mask:
+def rows_of_data(table: Table, has_totals: bool | None, notes: list[str]) -> Mask:
     """Every row but the empty ones, and a spreadsheet's summaries."""
     rows = ~empty_rows(table)
-    if len(summaries := summary_rows(table, np.flatnonzero(rows))):
-        notes.append(f"Left out the summary of the other rows, in {listing(map(table.place, summaries.tolist()), 4)}.")
+    if has_totals is False:
+        return rows
+    summaries, sure = summary_rows(table, np.flatnonzero(rows))
+    where, keep = listing(map(table.place, summaries.tolist()), 4), Option("totals", False, flag="--no-totals")
+    if not sure and not has_totals:
+        raise DataError(
+            f"{table.origin} may have a summary of its other rows in {where}, or data that adds up by chance. "
+            f"Give {Option('totals', True)} to leave that out, or {keep} to train on every row."
+        )
+    if len(summaries):
+        notes.append(f"Left out the summary of the other rows, in {where}. For every row, give {keep}.")
         rows[summaries] = False
     return rows
 
@@ -94,13 +107,15 @@ def _reason_to_leave_out(column: Column, rows: Mask) -> str | None:
     if 2 * present.sum() < rows.sum():
         return f"it has a value in only {present.sum():,} of {rows.sum():,} rows"
     unnamed, identifier = _UNNAMED.fullmatch(fold(column.name)), _named_as_id(column.name)
-    if numeric and not unnamed and not identifier:
+    first = int(np.argmax(present))
+    dated = _DATE_IN_DIGITS.fullmatch(column.written[first] if column.written else f"{column.numbers[first]:.15g}")
+    if numeric and not (unnamed or identifier or dated):
         return None
     counts = column.text().counts(present)
     levels, all_differ = np.flatnonzero(counts), counts.max() == 1
-    dates = (_DATE.fullmatch(column.text().spellings[i].strip()) for i in levels)
-    if not numeric and len(levels) > FEW_LEVELS and np.isnan(column.numbers[present]).all() and all(dates):
-        return "it holds dates; to use time, give it as a number"
+    date = _DATE_IN_DIGITS if numeric or np.isfinite(column.numbers[present]).any() else _DATE
+    if len(levels) > FEW_LEVELS and all(date.fullmatch(column.text().spellings[i].strip()) for i in levels):
+        return "it holds dates; to use time, give it as a number of days or seconds"
     # Tables that were joined end to end repeat their index.
     if unnamed and (all_differ or (numeric and np.all(column.numbers[present] % 1 == 0))):
         return "it has no name and looks like a row index" if all_differ else "it has no name"
@@ -141,8 +156,7 @@ def describe_stray(table: Table, column: Column, row: int) -> str:
     found = f"column {column.name!r} has {cell[:60]!r} in {table.place(row)}"
     digits, own = split(cell) or ("", "")
     if AMBIGUOUS.fullmatch(digits) and own in ("", unit) and column.notation and not column.notation.decimal:
-        marks = f"{Option('decimal', '.')} or {Option('decimal', ',')}"
-        return f"{found}, which has two readings. Give the decimal mark, as {marks}"
+        return f"{found}, {two_readings()}"
     return f"{found}, which is not a {'finite ' * bool(np.isinf(column.numbers[row]))}number{unit and f' in {unit}'}."
 
 

@@ -160,7 +160,7 @@ class Table:
     origin: str
     columns: tuple[Column, ...]
     lines: Indices | None = None  # the line of the file on which each row starts
-    first: int = 0  # the number of rows above, where this is one block of a long file
+    first: int = 0  # the number of its first row: an array's rows count from 0, and a file's from 1
     separator: str = ""
     has_header: bool = True
     notes: tuple[str, ...] = ()
@@ -181,10 +181,8 @@ class Table:
         return name_key(name) in self._by_key
 
     def place(self, row: int) -> str:
-        """Where a row is, for a message. A file's rows count from 1 and an array's from 0."""
-        return (
-            f"row {self.first + row}" if self.lines is None else f"row {self.first + row + 1} (line {self.lines[row]})"
-        )
+        """Where a row is, for a message."""
+        return f"row {self.first + row}" + ("" if self.lines is None else f" (line {self.lines[row]})")
 
     def find(self, names: Iterable[str]) -> list[Column]:
         """The columns of these names. Letter case and word breaks count only where they tell two apart."""

@@ -12,6 +12,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from symderive.training.tables.summaries import summary_rows
+from symderive.training.tables.table import Table
 from tests.training_runs import as_csv, predicted, refusal, run, trained
 
 FAULTS = Path(__file__).with_name("faults")
@@ -58,8 +60,7 @@ def test_thousands_that_may_be_decimals_are_refused(separator):
         (FAULTS / "total_unlabelled.csv").read_text().replace("sales", "y"),
         TOWNS + "合計,100,450\n",
         TOWNS + ",,\nSumme,100,450\nAnteil,1,1\nVorjahr,90,400\n\nQuelle: Amt\n",
-        TOWNS + "Moyenne,25,112.5\nMaximum,40,120\n",
-        TOWNS + "Suma,25,450\n",
+        TOWNS + "n,4,4\nSumma,100,450\n",
         TOWNS + "Total,,450\n",
         TOWNS.replace("A,", "All,100,450\nA,"),
         TOWNS.replace("C,", "North,30,215\nC,") + "South,70,235\nAll,100,450\n",
@@ -81,6 +82,112 @@ def test_a_row_that_adds_up_by_chance_is_data(x):
         as_csv(name=list("abcdefghijklmn")[: len(x)], x=x, y=np.arange(len(x)) ** 2),
     ):
         assert trained("linear", table, "--split none")["rows"]["train"] == len(x)
+
+
+POP = np.array([10, 20, 35, 47, 52, 68, 71, 89, 93])
+
+
+def towns(*parts):
+    """A slice is those towns, and a label before a slice is their sum."""
+    rows = []
+    for part in parts:
+        if isinstance(part, slice):
+            rows += [f"town {chr(97 + pop % 26)}{pop},{pop},{100 + pop / 2}" for pop in POP[part]]
+        else:
+            rows += [part if isinstance(part, str) else f"{part[0]},{POP[part[1]].sum()},{sum(100 + POP[part[1]] / 2)}"]
+    return "\n".join(["town,pop,y", *rows, ""])
+
+
+ALL, NORTH, SOUTH, WEST = slice(9), slice(3), slice(3, 8), slice(8, 9)
+REST = slice(3, 9)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        towns(NORTH, ("北 小计", NORTH), SOUTH, ("南 小计", SOUTH), WEST, ("西 小计", WEST)),
+        towns(("Nord", NORTH), NORTH, ("Süd", REST), REST),
+        towns(("Nord", NORTH), NORTH, ("Süd", REST), REST, ("Gesamt", ALL)),
+        towns(("Alle", ALL), ("Nord", NORTH), NORTH, ("Süd", REST), REST),
+        towns(NORTH, ("EU", ALL), REST),
+        towns(ALL, "Suma,53.9,1142.5"),
+        towns(ALL, "Итого,486,1142"),
+        towns(ALL, "Moyenne,53.9,126.9", "Maximum,93,146.5"),
+        towns(ALL, "Min,10,105", "Max,93,146.5", f"SD,{POP.std(ddof=1):.2f},{POP.std(ddof=1) / 2:.2f}"),
+    ],
+    ids=["a group of one", "above", "pivot", "outline", "sorted in", "mean and sum", "rounded", "mean", "spread"],
+)
+def test_subtotals_and_statistics_are_known_wherever_they_stand(table):
+    result = trained("linear", table, "--split none --features pop")
+    assert (result["rows"]["train"], coefficients(result)) == (9, pytest.approx([0.5, 100]))
+
+
+def test_where_a_row_may_be_a_total_its_author_says():
+    table = "x,y\n1,2\n2,5\n3,6\n4,9\n10,22\n"
+    assert "row 5 (line 6), or data that adds up by chance" in refusal("linear", table)
+    assert trained("linear", table, "--split none --totals")["rows"]["train"] == 4
+    assert trained("linear", table, "--split none --no-totals")["rows"]["train"] == 5
+    assert trained("linear", "n,x,y\na,1,2\nb,2,3\nc,3,5\nTotal,6,10\n", "--split none")["rows"]["train"] == 3
+    assert "--totals" in refusal("linear", towns(SOUTH, ("Süd", SOUTH), "town z,50,125"), "--features pop")
+
+
+def test_random_tables_lose_no_row_and_seldom_raise_a_doubt():
+    rng, doubts = np.random.default_rng(0), 0
+    for n in rng.integers(4, 20, 300):
+        kinds = [rng.poisson(2, n), rng.integers(1, 100, n), np.sort(rng.lognormal(2, 1.5, n).round(1)), np.arange(n)]
+        labels = np.sort(rng.choice(list("abcdefgh"), n))
+        columns = {f"c{i}": [*kinds, labels][i] for i in rng.choice(5, 3, replace=False)}
+        found, sure = summary_rows(Table.of(columns), np.arange(n))
+        assert not (len(found) and sure)
+        doubts += not sure
+    assert doubts <= 3
+
+
+def sheet(path, rows, *merged):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cells in merged:
+        book.active.merge_cells(cells)
+    book.save(path)
+    return path
+
+
+def test_a_merged_cell_counts_in_each_of_its_rows(tmp_path):
+    rows = [["side", "Figures"], [None, "x", "y"], ["N", 1, 2], [None, 4, 8], ["S", 2, 9], [None, 8, 21], [None, 3, 11]]
+    result = fitted(sheet(tmp_path / "merged.xlsx", rows, "A1:A2", "B1:C1", "A3:A4", "A5:A7"), "y")
+    assert (result["features"], coefficients(result)) == (["x", "side=S"], pytest.approx([2, 5, 0]))
+
+
+def test_a_workbooks_errors_and_numbers_kept_as_text_are_not_guessed(tmp_path):
+    rows = [["x", "y"], [1.125, 2.25], ["1.250", 2500], [7, 14]]
+    assert "'1.250' in line 3, which has two readings" in attempt(sheet(tmp_path / "a.xlsx", rows), "y").stderr
+    assert coefficients(fitted(tmp_path / "a.xlsx", "y", "--decimal", ",")) == pytest.approx([2, 0], abs=1e-9)
+    rows[2][0] = "#DIV/0!"
+    assert "'#DIV/0!' in row 2 (line 3)" in attempt(sheet(tmp_path / "a.xlsx", rows), "y").stderr
+
+
+@pytest.mark.parametrize("form", ["%Y%m%d", "%Y%m", "%m.%Y", "%d.%m.", "%d-%b"])
+def test_dates_that_pass_for_numbers_or_labels_are_dates(form):
+    days, x = pd.date_range("2021-01-03", periods=12, freq="33D").strftime(form).tolist() * 3, np.arange(36) % 7
+    result = trained("linear", as_csv(day=days, x=x, y=2 * x), "--split none")
+    assert (result["features"], "it holds dates" in result["notes"][0]) == (["x"], True)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'x,y\n"1,25,000","2,50,001"\n"12,000","24,001"\n500,"1,001"\n',
+        "x,y\n١٫٥,٤\n٢٫٢٥,٥٫٥\n٧,١٥\n",
+        "| x | y |\n|--:|---|\n| 1 | 3 |\n| 2 | 5 |\n| 9 | 19 |\n",
+        " x | y \n---+---\n 1 | 3\n 2 | 5\n 9 | 19\n(3 rows)\n",
+    ],
+    ids=["lakhs", "arabic", "markdown", "psql"],
+)
+def test_other_ways_to_write_a_table(table):
+    result = trained("linear", table, "--split none")
+    assert (result["rows"]["train"], coefficients(result)) == (3, pytest.approx([2, 1]))
+    assert "units" not in " ".join(result["notes"])
 
 
 def test_a_table_with_no_header_says_so_and_so_do_its_new_rows(tmp_path):
