@@ -126,7 +126,9 @@ class Simplifier:
         return self._differences.find(bracket) is not None
 
     def _is_plain(self, bracket: Expr) -> bool:
-        return is_simple(bracket) or self._is_written(bracket)
+        """Whether a bracket reads as one thing: 1 − p, 1 − h², x − μ."""
+        slope = len(bracket.args) == 2 and bracket.args[0].is_Number and bracket.args[1].as_coeff_Mul()[1].is_Pow
+        return slope or is_simple(bracket) or self._is_written(bracket)
 
     def _keeps_digits(self, expr: Expr) -> bool:
         """Whether no subtraction is left of those that were opened, but between plain entries or as it was written."""
