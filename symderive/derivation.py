@@ -88,8 +88,8 @@ def derive(
             request = replace(request, degree=int(default.rpartition(".")[2]))
         document = tell(load(model), replace(request, course=course))
     document = editing.only(document, [only] if isinstance(only, str) else only) if only else document
-    document = editing.exercise(document) if exercise else document
     document = document if marks else replace(document, preface="", marks=False)
+    document = editing.exercise(document) if exercise else document
     return Derivation(*(getattr(document, each.name) for each in fields(document)))
 
 

@@ -74,7 +74,9 @@ def derive(
     degree = degree or (None if by else default_degree(model))
     subject: Any = model
     if expression is not None:
-        subject = _formula(expression)
+        from symderive.checking.notes.expressions import model_of_expression
+
+        subject = model_of_expression(expression, by=[name.strip() for name in by.split(",")] if by else [])
         options["of"] = options["of"] or (subject.output.name if by else None)
     derivation = derive(
         load_model(subject, settings, loss) if settings or loss is not None else subject,
@@ -95,10 +97,6 @@ def derive(
         terminal.print(renderable(derivation, min(terminal.width, 100)), width=min(terminal.width, 100))
     else:
         click.echo(derivation.render(form or "latex"), nl=False)
-
-
-def _formula(text: str) -> Any:
-    raise click.UsageError("-e is not available yet")
 
 
 def _symbol(text: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from symderive.story.formulas import Space, relation
 from symderive.story.records import Diagram, Node
 
 # In em.
-GAP, SOURCE, TALL = 2.6, 2.6, 3.6  # the heights of an arrow between bands, of one source, and of a tall formula
+GAP, SOURCE, TALL = 2.6, 3.0, 3.8  # the heights of an arrow between bands, of one source, and of a tall formula
 ARROW, LANE, PAIR, DASH, PADDING = 3.4, 0.9, 0.25, 0.25, 0.5
 
 Point = tuple[float, float]  # across and down, from a band's top left corner

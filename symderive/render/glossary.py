@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from symderive.story.formulas import Function, Sign, call
+from symderive.story.formulas import Function, Listed, Sign, call
 from symderive.story.records import Prose, prose
 from symderive.syntax.tree import SizeName
 
@@ -15,18 +15,18 @@ _REDUCED = {"sum": "sum", "mean": "mean", "max": "largest entry", "norm": "lengt
 SIGNS: dict[str, Prose] = {
     "odot": prose("{} for the product entry by entry", Sign("⊙")),
     "power": prose("{} in an exponent for the power of each entry", Sign("⊙")),
-    "delta": prose("{} for the Kronecker delta, which is 1 if its two indices are equal and otherwise 0", Sign("δ")),
-    "indicator": prose("{} for the indicator, which is 1 if its condition holds and otherwise 0", Sign("𝕀")),
+    "delta": prose("{} for the Kronecker delta, 1 for equal indices and otherwise 0", Sign("δ")),
+    "indicator": prose("{} for the indicator, 1 where its condition holds and otherwise 0", Sign("𝕀")),
     "ones": prose("{} for a vector of ones", call("ones", *_ANY)),
     "eye": prose("{} for the identity matrix", call("eye", *_ANY)),
-    "nabla": prose("{} for the gradient by what stands below it", Sign("∇")),
-    "norm": prose("double bars for the root of the sum of the squared entries"),
+    "nabla": prose("{} for the gradient with respect to its subscript", Sign("∇")),
+    "norm": prose("{} for the length, the root of the sum of the squared entries", Listed((Sign("·"),), "‖‖")),
 }
 FUNCTIONS = {
     "sigmoid": "the sigmoid",
     "ndtr": "the standard normal distribution function",
     "digamma": "the digamma function",
-    "diag": "the diagonal matrix of a vector, or the diagonal of a matrix",
+    "diag": "the diagonal matrix of a vector",
     "trace": "the trace",
     "sum": "the sum of all entries",
     "mean": "the mean of all entries",
@@ -39,6 +39,7 @@ FUNCTIONS = {
     **{f"col{word}": f"the vector of each column's {what}" for word, what in _REDUCED.items()},
 }
 RULES = {
+    "diagonal": "The diag of a matrix is the vector of its diagonal entries.",
     "function": "A function of one number acts on each entry of an array.",
     "quotient": "A quotient of arrays is taken entry by entry.",
     "rows": "The softmax of a matrix is taken along each row.",

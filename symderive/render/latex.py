@@ -5,23 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from symderive.render.boxes import Box
-from symderive.render.layout import Measure, Row, explained, groups, has_column, inline, reason_width
+from symderive.render.layout import Measure, Row, explained, groups, inline, reason_width, width_of
 from symderive.render.tex import TexTypesetter, escape, neat
 from symderive.story.records import Diagram, Display, Document, Paragraph, Prose, Section, Table
 
 # In em. A column of a two-column article has 22.9 at 10 pt and 21.3 at 11 pt; the page below has 48.
-NARROW, WIDE = Measure(21.0, 1.2, 0.44, 2.0), Measure(46.0, 1.2, 0.44, 3.0)
+NARROW, WIDE = Measure(21.0, 1.2, 0.44, 2.0), Measure(45.0, 1.2, 0.42, 0.0, column=15)
 UNBROKEN = 0.72  # the share of a line that a fraction may take
+ROWS_TOGETHER = 4  # a longer display may break across columns or slides
+CLOSER = r"\vspace{-0.7\baselineskip}"  # a display that follows no text leaves an empty line above it
 
-PREAMBLE = r"""\documentclass{article}
+PREAMBLE = r"""\documentclass[fleqn]{article}
 \usepackage{amsmath,amssymb}
 \usepackage[margin=0.9in]{geometry}
 \setlength{\parindent}{0pt}
+\setlength{\mathindent}{2em}
 \setlength{\emergencystretch}{3em}
 \allowdisplaybreaks[1]
 \begin{document}
-\setlength{\abovedisplayskip}{5pt plus 2pt}
-\setlength{\belowdisplayskip}{5pt plus 2pt}
+\setlength{\abovedisplayskip}{6pt plus 2pt}
+\setlength{\belowdisplayskip}{6pt plus 2pt}
 """
 
 
@@ -50,13 +53,9 @@ class _Writer:
         return inline(pieces, self.typesetter, escape, lambda tex: f"${neat(tex)}$")
 
     def section(self, section: Section) -> Iterator[str]:
-        yield (
-            rf"\subsection*{{\raggedright {escape(section.title)}}}"
-            if len(section.title) > 24
-            else rf"\subsection*{{{escape(section.title)}}}"
-        )
+        yield rf"\subsection*{{{escape(section.title)}}}"
         if not isinstance(section.blocks[0], Paragraph):
-            yield r"\vspace{-\baselineskip}"  # a display that starts a paragraph leaves an empty line above it
+            yield CLOSER
         for block, following in zip(section.blocks, [*section.blocks[1:], None], strict=True):
             match block:
                 case Paragraph(text) if self.measure == NARROW:
@@ -65,9 +64,9 @@ class _Writer:
                     yield self.prose(text)
                 case Display():
                     for n, rows in enumerate(groups(block, self.typesetter, self.measure, self.marks, boxed)):
-                        yield from [r"\vspace{-\baselineskip}"] * bool(n)
+                        yield from [CLOSER] * bool(n)
                         yield from self._aligned(rows)
-                    yield from [r"\vspace{-\baselineskip}"] * isinstance(following, Display)
+                    yield from [CLOSER] * isinstance(following, Display)
                 case Table(rows):
                     yield from self._table(rows)
                 case Diagram():
@@ -76,22 +75,26 @@ class _Writer:
                     yield from as_latex(block, self.typesetter, self.measure.line)
 
     def _aligned(self, rows: list[Row]) -> Iterator[str]:
-        """A reason that has no room in a column is a tag, which amsmath moves below a line that it would touch."""
-        in_column, lines = has_column(rows, self.measure), []
+        """Reasons are tags, which amsmath moves below a line that they would touch."""
+        column = self.measure.column
+        in_column = width_of(rows) + column <= self.measure.line and all(
+            reason_width(row.reason, self.measure) + 2 * bool(row.number) <= column for row in rows
+        )
+        lines = []
         for row in rows:
             first, *rest = (neat(line.text) for line in row.lines)
-            own = [f"{neat(row.left.text)} &{first}".strip(), *(rf"&\quad {{}}{line}" for line in rest)]
-            reason, number = self.prose(row.reason), f"({row.number})" if row.number else ""
+            lines += [f"{neat(row.left.text)} &{first}".strip(), *(rf"&\quad {{}}{line}" for line in rest)]
+            reason, number = self.prose(row.reason), f"({row.number})" * bool(row.number)
             if reason and in_column:
-                own[-1] += rf" && \text{{\small {reason}}}" + rf" \tag{{{row.number}}}" * bool(number)
+                lines[-1] += rf" \tag*{{\makebox[{column}em][l]{{{{\small {reason}}}\hfill{number}}}}}"
             elif reason:
                 if reason_width(row.reason, self.measure) > self.measure.line - 3:
                     reason = rf"\parbox[t]{{0.8\linewidth}}{{\raggedleft {reason}}}"
-                own[-1] += rf" \tag*{{{{\small {reason}}}" + rf"\quad {number}" * bool(number) + "}"
+                lines[-1] += rf" \tag*{{{{\small {reason}}}" + rf"\quad{number}" * bool(number) + "}"
             elif number:
-                own[-1] += rf" \tag{{{row.number}}}"
-            lines += own
-        yield from [r"\begin{align*}", " \\\\\n".join(f"  {line}" for line in lines), r"\end{align*}"]
+                lines[-1] += rf" \tag{{{row.number}}}"
+        may_break = r" \displaybreak[1]" * (self.measure == NARROW and len(lines) > ROWS_TOGETHER)
+        yield from [r"\begin{align*}", f"{may_break} \\\\\n".join(f"  {line}" for line in lines), r"\end{align*}"]
 
     def _table(self, cells: tuple[tuple[Prose, ...], ...]) -> Iterator[str]:
         """In a narrow column, each row becomes a short table of its own."""

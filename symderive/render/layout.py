@@ -13,6 +13,7 @@ from symderive.story.records import Block, Check, Display, Document, Paragraph, 
 from symderive.syntax.tree import Formula
 
 MARKS: dict[Check, str] = {"numeric": "confirmed numerically", "undecided": "could not be checked"}
+NUMBER = 6  # the letters that a result's number takes, with the space before it
 WIDEST_LEFT = 0.4  # the share of a line beyond which a left side stands on a line of its own
 
 
@@ -23,6 +24,7 @@ class Measure(NamedTuple):
     indent: float  # of a line that goes on from the one before
     letter: float  # the width of a letter in a reason
     gap: float  # before a reason
+    column: float = 0  # the width that reasons and numbers are given, where the format sets them in one column
 
 
 @dataclass(frozen=True)
@@ -93,19 +95,25 @@ def reason_width(reason: Prose, measure: Measure) -> float:
 
 def has_column(rows: list[Row], measure: Measure) -> bool:
     """Whether the reasons fit in a column beside the mathematics, with the numbers after them."""
+    return width_of(rows) + _remark_width(rows, measure) <= measure.line
+
+
+def _remark_width(rows: list[Row], measure: Measure) -> float:
     reasons = max(reason_width(each.reason, measure) for each in rows)
-    number = 6 * measure.letter * any(each.number for each in rows)
-    return width_of(rows) + measure.gap + reasons + number <= measure.line
+    number = NUMBER * measure.letter * any(each.number for each in rows)
+    return max(measure.column * bool(reasons), number + measure.gap + reasons)
 
 
 def _broken(chain: list[Row], measure: Measure) -> list[Row]:
+    """The chain in lines that fit. A left side that leaves too little room beside it gets a line of its own."""
     first = chain[0]
-    widest = max(each.right.width for each in chain)
-    if first.left.width > WIDEST_LEFT * measure.line and first.left.width + widest > measure.line:
+    room = measure.line - first.left.width
+    broken = [replace(each, lines=tuple(lines(each.right, room, measure.indent))) for each in chain]
+    cramped = first.left.width > WIDEST_LEFT * measure.line and any(each.lines[1:] for each in broken)
+    if first.left.text and (cramped or width_of(broken) > measure.line):
         alone = Row(EMPTY, first.left, (), None, False)
-        chain = [alone, replace(first, left=EMPTY, continues=True), *chain[1:]]
-    room = measure.line - chain[0].left.width
-    return [replace(each, lines=tuple(lines(each.right, room, measure.indent))) for each in chain]
+        return _broken([alone, replace(first, left=EMPTY, continues=True), *chain[1:]], measure)
+    return broken
 
 
 def _rows(
@@ -124,8 +132,8 @@ def _rows(
             last = rows[-1]
             more = right if step.continues else around(typesetter.mark("beside"), around(left, right))
             goes_on = not step.continues and following is not None and following.continues and not following.joins
-            needed = margin + last.right.width + more.width + measure.gap + reason_width(last.reason, measure)
-            if needed + 6 * measure.letter * bool(step.number or last.number) <= measure.line and not goes_on:
+            remark = _remark_width([replace(last, number=last.number or step.number)], measure)
+            if margin + last.right.width + more.width + remark <= measure.line and not goes_on:
                 rows[-1] = replace(
                     last, right=row([last.right, more], Binds.RELATION), number=last.number or step.number
                 )

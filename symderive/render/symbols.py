@@ -60,6 +60,10 @@ class Symbols(Setter):
             if not arguments:
                 box = self.symbol(name, bold and notation.bold, places)
                 return replace(self.raised(self.fenced(box) if name.above else box, example), binds=Binds.POWER)
+        elif (
+            len(places) == 1 and (row_of := notation.rows_of.get(quantity)) and not row_of.derivative and not arguments
+        ):
+            name = notation.spell(row_of.name)._replace(arguments=())
         if arguments:
             box = around(
                 self.symbol(name, notation.bold and bool(quantity.shape) and not places),

@@ -53,7 +53,7 @@ MARKS = {
     "or": Box(r" \text{ or } ", 1.6),
     "entrywise": Box(r"\odot ", 0.78),
     "T": Box(r"\mathsf{T}", 0.7),
-    "blank": Box(r"\boxed{\phantom{\frac{X}{X}}\hspace{8em}}", 10, tall=True),
+    "blank": Box(r"\boxed{\phantom{\frac{X}{X}}\hspace{10em}}", 12, tall=True),
 }
 RELATIONS = "=<>≤≥≠∈←≈"
 INFIX = RELATIONS + "+−⊙·×"
@@ -206,6 +206,7 @@ class TexTypesetter(Typesetter):
     def stacked(self, op: str, *boxes: Box) -> Box | None:
         first, last = boxes[0], boxes[-1]
         if op == "/":
+            first, last = (replace(box, text=box.text.replace(r"\bigg", r"\big")) for box in boxes)
             return Box(rf"\frac{{{first.text}}}{{{last.text}}}", max(map(_in_text, boxes)) + 0.3, Binds.PRODUCT, True)
         if op == "sqrt":
             return Box(rf"\sqrt{{{first.text}}}", first.width + 1.1, Binds.POWER, first.tall)

@@ -220,6 +220,8 @@ class Typesetter(Symbols):
         match function, args:
             case "eye", _:
                 return self.lettered("I", "Id", "eye", bold=True)
+            case "diag", (operand,) if len(operand.shape) == 2:
+                self.used["diagonal"] = None
             case "ones", _:
                 self.used["ones"] = None
                 return self.symbol(Spelled("1"), bold=True)

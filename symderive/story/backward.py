@@ -57,8 +57,22 @@ def backward(work: Work) -> Iterator[Section]:
             page.say(
                 "A parameter is the same at every step, so it gathers its gradient from all the steps that use it."
             )
+        elif place and stage[0] not in work.forward:
+            page.say(
+                "Apply the chain rule once more, through each definition that uses {}.",
+                ("a parameter" if stage[0].role == "param" else "an input",),
+            )
         tell_all(page, stage)
+        if work.score in stage and _is_difference(work):
+            page.remark("The error is simply the prediction less the target, so it is 0 when they agree.")
         yield page.section()
+
+
+def _is_difference(work: Work) -> bool:
+    prediction = work.model.prediction or work.activation
+    if not (work.score and work.target and prediction):
+        return False
+    return bool(work.program[work.score.adjoint] == Entry(prediction) - Entry(work.target))
 
 
 def _introduce(page: Page) -> None:
@@ -76,6 +90,8 @@ def _introduce(page: Page) -> None:
 
 def tell_all(page: Page, quantities: Sequence[Quantity]) -> None:
     for quantity in quantities:
+        users = page.work.steps[quantity.adjoint][0].names
+        page.focus(quantity.adjoint, *users)
         _remark(page, quantity)
         result = page.work.stated(quantity)
         for at in cases_of(result, quantity):
@@ -175,6 +191,10 @@ def _by_layers(work: Work, order: Sequence[Quantity]) -> Iterator[Section]:
             ready = [q for q in waiting if told.issuperset(work.steps[q.adjoint][0].names)]
             waiting = [q for q in waiting if q not in ready]
             page = Page(work, f"Layer {work.dense_layers.index(quantity) + 1}")
+            start = (
+                "Start from the loss" if quantity == work.dense_layers[-1] else "Go on from the layer after this one"
+            )
+            page.say(start + ", and work back to {}.", Name(quantity))
             tell_all(page, stage)
             if ready:
                 page.say("That gives the gradient" + "s" * (len(ready) > 1) + " of {}.", listed(names(ready)))

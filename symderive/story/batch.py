@@ -16,7 +16,7 @@ from symderive.algebra.sums import total
 from symderive.algebra.trees import with_entries
 from symderive.calculus.judge import Judge
 from symderive.story.names import Spelled
-from symderive.story.work import COST, EXAMPLES, Work
+from symderive.story.work import COST, EXAMPLES, LAST, Work
 
 EXAMPLE = Index(EXAMPLES, 0)
 
@@ -58,6 +58,7 @@ class Batch:
             work, name = self.work, f"{quantity.name}′"
             role = "defined" if quantity.derivative else quantity.role
             wide = replace(quantity, name=name, role=role, shape=(EXAMPLES, *quantity.shape), derivative=None)
+            wide = replace(wide, order=LAST) if role == "input" else wide  # so that x − μ is not written μ − x
             self._stacked[quantity] = wide
             work.write(name, self._symbol(quantity))
             work.notation = replace(work.notation, rows_of={**work.notation.rows_of, wide: quantity})
@@ -74,7 +75,9 @@ class Batch:
             for symbol in (capital, capital._replace(accent=capital.accent or "tilde")):
                 if quantity.shape and work.is_free(symbol):
                     return symbol
-        return own._replace(above="(all)") if quantity.shape else own
+        if quantity.shape:
+            return own._replace(above="(all)")
+        return own if work.notation.bold else own._replace(font="bold") if own.accent else own._replace(accent="vec")
 
     def each(self, expr: Expr) -> Expr:
         """`expr` for the example `EXAMPLE`. It must have no index with that label."""

@@ -21,7 +21,7 @@ from symderive.story.formulas import TWO, ZERO, dot, gram, minus, names, power, 
 from symderive.story.gradient import by
 from symderive.story.lines import best_sides
 from symderive.story.page import Page
-from symderive.story.records import Section, listed, prose
+from symderive.story.records import Prose, Section, Step, listed, prose
 from symderive.story.softmax import true_class
 from symderive.story.work import COST, EXAMPLES, RATE, Work
 from symderive.syntax import tree
@@ -77,13 +77,21 @@ def _mean_cost(batch: Batch) -> Section:
         page.about(*at)
         reason = prose("the mean of {}", work.known[param.adjoint])
         whole = page.array(mean, at) if at else None
-        if whole is None or (work.linear and param.name in work.structure.weights):  # type: ignore[union-attr]
-            page.equate(Differentiate(Name(COST), page.show(Entry(param))), page.show(mean), reason)
+        if whole is None or (work.structure and work.linear and param.name in work.structure.weights):
+            state_mean(page, Differentiate(Name(COST), page.show(Entry(param))), page.show(mean), mean, reason)
             reason = prose("as a matrix product")
         if whole:
-            page.equate(slope_of_cost(param), whole, reason)
+            page.about()
+            state_mean(page, slope_of_cost(param), whole, mean, reason)
         page.result((COST, param), boxed=True)
     return page.section()
+
+
+def state_mean(page: Page, left: Formula, right: Formula, mean: Expr, reason: Prose) -> None:
+    """The derivative of a mean is the mean of the derivatives. Differences of the cost bear that out."""
+    if page.judge.refutes(page.value(left), page.value(right)):
+        raise page.failure()
+    page.steps.append(Step(left, "=", right, reason, page.verdict(mean, page.value(right))))
 
 
 def stack(page: Page, batch: Batch, data: list[Quantity], lines: list[Quantity]) -> None:
@@ -93,8 +101,8 @@ def stack(page: Page, batch: Batch, data: list[Quantity], lines: list[Quantity])
         stacks = listed(names([*map(batch.stacked, vectors)]))
         page.say("Make each example's {} a row of {}.", listed(names(vectors)), stacks)
     if numbers := [quantity for quantity in every if not quantity.shape]:
-        stacks = listed(names([*map(batch.stacked, numbers)]))
-        page.say(f"Gather their {{}} in the vector{'s' * (len(numbers) > 1)} {{}}.", listed(names(numbers)), stacks)
+        stacks, plural = listed(names([*map(batch.stacked, numbers)])), "s" * (len(numbers) > 1)
+        page.say(f"Gather the examples' {{}} in the vector{plural} {{}}.", listed(names(numbers)), stacks)
     for quantity in lines:
         wide, expr = batch.stacked(quantity), work.forward[quantity]
         rows = batch.rows(expr, quantity)

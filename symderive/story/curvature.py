@@ -9,6 +9,7 @@ from sympy import Add, Expr
 
 from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import PARTIAL, Log1p, StopGradient, Tan
+from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry, free
 from symderive.algebra.normal import expand, is_natural
 from symderive.algebra.operators import Det, Inverse, LogDet, Softmax
@@ -17,11 +18,12 @@ from symderive.algebra.quantities import Quantity, derivative_of
 from symderive.algebra.subscripts import axes, fresh_axes
 from symderive.algebra.sums import total
 from symderive.algebra.trees import holds, length, mentions, walk
+from symderive.calculus.chain import push_forward, unit
 from symderive.calculus.forward import differentiated
 from symderive.calculus.judge import Judge
 from symderive.calculus.verdicts import Counterexample
 from symderive.story.formulas import dot
-from symderive.story.gradient import LONGEST_WORKING, by, tell_working
+from symderive.story.gradient import LONGEST_BETWEEN, by, tell_working
 from symderive.story.lines import array_line
 from symderive.story.page import Page
 from symderive.story.records import Section, prose
@@ -57,18 +59,25 @@ def _derive(page: Page, quantity: Quantity, expr: Expr, boxed: bool) -> None:
     assert quantity.derivative is not None
     of, (*first, last) = quantity.derivative
     inner = derivative_of(of, *first) if first else of or work.model.output
-    body = page.judge.program.get(inner)
-    body = work.opened_to(body, last) if body is not None and inner not in work.forward.recurrent else None
-    moved = Entry(last, entry.at[len(entry.at) - len(last.shape) :])
+    program, moved = page.judge.program, Entry(last, entry.at[len(entry.at) - len(last.shape) :])
+    body, moving = program.get(inner), downstream(program, [last])
     page.about(*entry.at)
-    if body is None or length(body) > LONGEST_WORKING or quantity.wrt:
-        page.equate(page.show(entry), page.show(expr), "chain rule")
-    else:
-        stated = page.judge.program[inner]
-        if restated := not isinstance(stated, Entry) and last in mentions(body) and not expr.is_Number:
-            page.equate(page.show(entry), page.show(Partial(stated, moved)), by(work, [inner]) or "by definition")
-        tell_working(page, page.show(entry), body, moved, goes_on=restated)
+    left = page.show(entry)
+    if body is None or inner in program.recurrent or length(body) > LONGEST_BETWEEN or quantity.wrt:
+        page.equate(left, page.show(expr), "chain rule")
+    elif mentions(body) & moving <= {last}:
+        if restated := not expr.is_Number:
+            page.equate(left, page.show(Partial(body, moved)), by(work, [inner]) or "by definition")
+        tell_working(page, left, body, moved, goes_on=restated)
         page.then(page.show(expr), "simplify")
+    else:
+        links = push_forward(
+            body, moving, lambda e: unit(e, moved.at) if e.quantity == last else Partial(e, moved), moved.at
+        )
+        reason = prose("differentiate {}", work.known[inner]) if inner in work.known else "chain rule"
+        page.equate(left, page.show(work.simplify.names.fold(links)), reason)
+        between = [(q, last) for q in mentions(body) & moving]
+        page.then(page.show(expr), by(work, between) or "chain rule", joins=length(expr) < 3)
     if len(quantity.shape) < 3 and (sides := array_line(page, entry, expr)) and sides[0] == Name(quantity) and entry.at:
         page.equate(*sides, "as a matrix" if len(quantity.shape) == 2 else "as a vector")
     page.result(quantity, boxed=boxed)

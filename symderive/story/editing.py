@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from symderive.errors import SymderiveError
 from symderive.story.formulas import Blank, has_derivative
-from symderive.story.records import Block, Display, Document, Prose, Reference, Section, Step
+from symderive.story.records import Block, Display, Document, Paragraph, Prose, Reference, Section, Step
 
 
 def only(document: Document, patterns: Sequence[str]) -> Document:
@@ -39,12 +39,23 @@ def only(document: Document, patterns: Sequence[str]) -> Document:
 def exercise(document: Document) -> Document:
     """The results are left blank, and the lines that would give them away. The reasons stay, as hints."""
 
-    def blanked(block: Block) -> Block:
+    def blanked(block: Block) -> Block | None:
+        if isinstance(block, Paragraph) and block.answer:
+            return None
         if not (isinstance(block, Display) and any(step.answer for step in block.steps)):
             return block
-        return Display(tuple(replace(s, right=Blank(), boxed=False) if _gives_away(s) else s for s in block.steps))
+        steps: list[Step] = []
+        for step in block.steps:
+            blank = replace(step, right=Blank(), boxed=False) if _gives_away(step) else step
+            if step.continues and step.joins and blank.right == steps[-1].right:  # one box is enough for a row
+                steps[-1] = replace(steps[-1], number=steps[-1].number or step.number)
+            else:
+                steps.append(blank)
+        return Display(tuple(steps))
 
-    return replace(_with_blocks(document, blanked), gradients={})
+    return replace(
+        _with_blocks(document, blanked), gradients={}, preface="Fill in each blank. The words beside it say how."
+    )
 
 
 def _gives_away(step: Step) -> bool:
@@ -53,5 +64,8 @@ def _gives_away(step: Step) -> bool:
     return step.answer or (step.check != "definition" and (step.continues or not has_derivative(step.right)))
 
 
-def _with_blocks(document: Document, change: Callable[[Block], Block]) -> Document:
-    return replace(document, sections=tuple(Section(s.title, tuple(map(change, s.blocks))) for s in document.sections))
+def _with_blocks(document: Document, change: Callable[[Block], Block | None]) -> Document:
+    return replace(
+        document,
+        sections=tuple(Section(s.title, tuple(filter(None, map(change, s.blocks)))) for s in document.sections),
+    )

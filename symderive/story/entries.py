@@ -79,7 +79,7 @@ def written_out(work: Work, sizes: Mapping[str, int]) -> Iterator[Section]:
             quantity,
             expr,
             sizes,
-            prose("the entries of {}", Name(quantity)) if quantity.shape else ("definition",),
+            prose("the entries of {}", Name(quantity)) if quantity.shape else ("written out",),
             "definition",
         )
         page.add()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -43,17 +43,26 @@ def worked_example(work: Work, given: Mapping[str, Any], rate: float | None) -> 
         _write(page, point, quantity, prose("given"), joins=bool(page.steps), given=True)
     page.say(f"The forward pass follows. Numbers are rounded to {DIGITS} digits.")
     for quantity in work.forward:
-        _write(page, point, quantity, prose("forward"), joins=bool(page.steps))
+        _write(page, point, quantity, prose("forward"), continues=_recall(page, quantity, work.definitions))
     page.say("Then the backward pass.")
     written = Point.of(work.forward, sizes, values)
     for adjoint in work.steps:
-        _write(page, point, adjoint, by(work, [adjoint]))
+        _write(page, point, adjoint, prose("backward"), continues=_recall(page, adjoint, work.results))
         pairs = zip(*(_flat(each.floats(Entry(adjoint), adjoint.shape)) for each in (point, written)), strict=True)
         if any(abs(ours - theirs) > CLOSE * max(1, abs(theirs)) for ours, theirs in pairs):  # NaN at a kink
             raise page.failure(adjoint)
     if rate is not None:
         _update(page, point, values, rate)
     return page.section()
+
+
+def _recall(page: Page, quantity: Quantity, stated: Sequence[Step]) -> bool:
+    """Repeat the formula of a whole vector or matrix, if it has one, before its numbers."""
+    step = next((step for step in stated if step.left == Name(quantity) and len(quantity.shape) < 3), None)
+    if step:
+        reason = by(page.work, [quantity])
+        page.steps.append(Step(step.left, "=", step.right, reason or ("definition",), step.check, quiet=not reason))
+    return step is not None
 
 
 def _update(page: Page, point: Point, values: Values, rate: float) -> None:

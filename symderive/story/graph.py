@@ -30,10 +30,9 @@ def computation_graph(work: Work) -> Section:
         follows = tuple(lines.index(q) for q in used if q in work.forward)
         nodes.append(node(quantity)._replace(line=relation(step.left, "=", step.right), uses=uses, follows=follows))
     page = Page(work, "The computation graph")
-    page.say(
-        "Values go forward along the solid arrows, marked with their shapes. Gradients come back along the dashed ones."
-    )
+    page.say("Values go forward along the solid arrows, and gradients come back along the dashed ones.")
+    page.say("Below each box stand the shape of its value and the gradient that it gets.")
     if work.forward.recurrent:
-        page.say("An arrow that leads up the page carries an earlier step.")
+        page.say("A solid arrow that leads up the page carries an earlier step.")
     page.add(Diagram(tuple(nodes)))
     return page.section()

@@ -24,7 +24,7 @@ FONTS = {"mathbf": "bold", "boldsymbol": "bold", "bm": "bold", "mathcal": "mathc
 LONGEST_SYMBOL = 80
 
 _NAME = re.compile(
-    rf"(?P<stem>{'|'.join(LETTERS)}|eps|[^\W\d_])(?:_?(?P<accent>hat|bar|tilde))?"
+    rf"(?P<stem>{'|'.join(LETTERS)}|eps|lam|lmbda|[^\W\d_])(?:_?(?P<accent>hat|bar|tilde))?"
     r"(?:(?P<label>[0-9]+|(?<=[A-Z])[a-z])|_(?P<tag>[^\W_]+))?_?"
 )
 _WORD = re.compile(r"(?P<stem>[^\W\d_]+)(?P<accent>)(?P<label>)_(?P<tag>[^\W_])")
@@ -52,7 +52,7 @@ def spelled(name: str) -> Spelled:
     parts = _NAME.fullmatch({"ŷ": "yhat"}.get(name, name)) or _WORD.fullmatch(name)
     if parts is None:
         return Spelled(name)
-    stem = (LETTERS | {"eps": "ε"}).get(parts["stem"], parts["stem"])
+    stem = (LETTERS | {"eps": "ε", "lam": "λ", "lmbda": "λ"}).get(parts["stem"], parts["stem"])
     return Spelled(stem, parts["accent"] or None, parts["label"] or parts["tag"])
 
 

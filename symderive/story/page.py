@@ -10,10 +10,12 @@ from itertools import pairwise
 from sympy import Expr, S, sympify
 
 from symderive.algebra.facts import Facts
-from symderive.algebra.leaves import free
+from symderive.algebra.leaves import Entry, free
+from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.signs import Signs
 from symderive.algebra.subscripts import Index, Subscript, axes, fresh_axes, indices_in
+from symderive.algebra.trees import entry_of, mentions
 from symderive.calculus.judge import Judge
 from symderive.calculus.verdicts import Counterexample, Numeric, Proved
 from symderive.errors import DerivationError
@@ -24,6 +26,8 @@ from symderive.syntax.entrywise import IndexView, NoFormError
 from symderive.syntax.lowering import lower
 from symderive.syntax.matrix import MatrixView
 from symderive.syntax.tree import Formula, Letter, Line, Over
+
+FOCUSED = 50  # the length of a program beyond which a step is first tried on the lines around it
 
 Reason = str | Prose
 
@@ -42,6 +46,8 @@ class Page:
         self.when: Formula | None = None  # the condition under which the steps are stated
         self.blocks: list[Block] = []
         self.steps: list[Step] = []  # of the display that is being written
+        self._values: dict[tuple[object, ...], tuple[Formula, Expr]] = {}  # hashing a formula would walk all of it
+        self._near: Judge | None = None
         self._fixed: dict[str, Subscript] = {}  # the letters of axes with one entry
 
     @cached_property
@@ -51,6 +57,22 @@ class Page:
     @cached_property
     def signs(self) -> Signs:
         return Signs(self.judge.program)
+
+    @cached_property
+    def _places(self) -> dict[Quantity, int]:
+        return {quantity: place for place, quantity in enumerate(self.judge.program)}
+
+    def focus(self, *quantities: Quantity) -> None:
+        """In a long program, try the next steps on these lines and on those that they name, with all else left free.
+
+        What is proved there holds in the whole, and takes a time that does not grow with it.
+        """
+        program = self.judge.program
+        if len(program) > FOCUSED and not program.recurrent:
+            own = [quantity for quantity in quantities if quantity in program]
+            near = {used for quantity in own for used in (quantity, *mentions(program[quantity])) if used in program}
+            lines = {quantity: program[quantity] for quantity in sorted(near, key=self._places.__getitem__)}
+            self._near = Judge(Program(lines, sizes=program.sizes))
 
     def section(self) -> Section:
         self.add()
@@ -64,10 +86,14 @@ class Page:
     def say(self, template: str, *pieces: Piece) -> None:
         """Add sentences, to the paragraph before if no display has come between."""
         text = prose(template, *pieces)
-        if not self.steps and self.blocks and isinstance(last := self.blocks[-1], Paragraph):
+        if not self.steps and self.blocks and isinstance(last := self.blocks[-1], Paragraph) and not last.answer:
             self.blocks[-1] = Paragraph((*last.text, " ", *text))
         else:
             self.add(Paragraph(text))
+
+    def remark(self, template: str, *pieces: Piece) -> None:
+        """Add a paragraph that gives a result away."""
+        self.add(Paragraph(prose(template, *pieces), answer=True))
 
     def about(self, *subscripts: Subscript, **fixed: Index) -> None:
         """Choose letters afresh: the ones given by name, then one for each of these indices in turn."""
@@ -100,14 +126,25 @@ class Page:
 
     def value(self, formula: Formula) -> Expr:
         letters = self.view.indices | self._fixed
-        return self.reading(lower(formula, fresh_axes(formula.shape, letters.values()), letters))
+        if (key := (id(formula), *letters.items())) not in self._values:
+            value = lower(formula, fresh_axes(formula.shape, letters.values()), letters)
+            self._values[key] = formula, self.reading(value)
+        return self._values[key][1]
 
     def check(self, left: Formula, right: Formula) -> Check:
         """How it is known that two formulas are equal."""
         where = self.value(self.when) if self.when else S.One
         if right.shape != left.shape and right != ZERO:
             raise self.failure()
-        verdict = self.judge(where * self.value(left), where * self.value(right), strict=False)
+        return self.verdict(where * self.value(left), where * self.value(right))
+
+    def verdict(self, left: Expr, right: Expr) -> Check:
+        program = self.judge.program
+        if isinstance(left, Entry) and left.quantity in program and left.quantity not in mentions(right):
+            left = entry_of(program[left.quantity], left)
+        if self._near and isinstance(self._near(left, right, strict=False), Proved):
+            return "proved"
+        verdict = self.judge(left, right, strict=False)
         if isinstance(verdict, Counterexample):
             raise self.failure()
         return "proved" if isinstance(verdict, Proved) else "numeric" if isinstance(verdict, Numeric) else "undecided"

@@ -43,6 +43,7 @@ class Step:
 @dataclass(frozen=True)
 class Paragraph:
     text: Prose
+    answer: bool = False  # it tells what an exercise asks for
 
 
 @dataclass(frozen=True)

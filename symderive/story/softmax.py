@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sympy import exp
+from sympy import exp, log
 
 from symderive.algebra.brackets import Delta
 from symderive.algebra.leaves import Entry
@@ -88,7 +88,7 @@ def _distribution(use: Use) -> Section:
     page.ascend(ZERO, show(output), ONE, reason="every exponential is positive")
     page.about()
     powers = show(total(exp(Entry(use.logits)), k))
-    page.equate(show(total(output, k)), over(powers, powers), "the numerators add up to the denominator", joins=True)
+    page.equate(show(total(output, k)), over(powers, powers), "the same sum above and below")
     page.then(ONE, "cancel", joins=True)
     page.result(total(output, k))
     target = use.work.target
@@ -102,7 +102,10 @@ def _distribution(use: Use) -> Section:
                 _letter(page, true),
                 relation(show(Entry(target, (true,))), "=", ONE),
             )
-            page.equate(Name(use.work.model.loss), show(use.work.simplify(picked)), "the other terms are 0")
+            short = use.work.simplify(picked)
+            if short == -log(Entry(use.output, (true,))):
+                page.say("The loss, called the cross-entropy, is small when that class gets a high probability.")
+            page.equate(Name(use.work.model.loss), show(short), "the other terms are 0")
     return page.section()
 
 
@@ -143,13 +146,14 @@ def _jacobian(use: Use) -> Section:
     delta, below = show(Delta(j, k)), show(total(exp(Entry(use.logits)), k))
     quotient = over(minus(times(delta, own, below), times(own, moved)), power(below, TWO))
     page.equate(Differentiate(yj, show(Entry(use.logits, (k,)))), quotient, "quotient rule")
+    page.then(minus(times(delta, over(own, below)), times(over(own, below), over(moved, below))), "split the fraction")
     page.then(times(yj, minus(delta, yk)), prose("each fraction is an entry of {}", Name(use.output)))
     page.result((use.output, use.logits))
     letters = _letter(page, j), _letter(page, k)
     rows = (times(yk, minus(ONE, yk)), Compare("==", *letters)), (Negate(times(yj, yk)), Compare("!=", *letters))
-    page.then(cases(*rows), "on the diagonal, and off it", joins=True)
+    page.then(cases(*rows), "on the diagonal, and off it")
     matrix = page.array(Entry(use.output, (j,)) * (Delta(j, k) - Entry(use.output)), (j, k))
     assert matrix is not None
-    page.equate(Differentiate(Name(use.output), Name(use.logits)), matrix, "a row for each output")
+    page.equate(Differentiate(Name(use.output), Name(use.logits)), matrix, "as a matrix, a row per output")
     page.result(boxed=True)
     return page.section()

@@ -5,41 +5,45 @@ A closed form is found by a guess at its kind, and believed only because the gra
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import combinations_with_replacement
 
 from sympy import Add, Expr, Mul, S, exp, log
 
 from symderive.algebra.facts import Facts
 from symderive.algebra.graph import unfolded
-from symderive.algebra.leaves import Entry, free, moved, rename
+from symderive.algebra.leaves import Entry, Size, free, moved, rename
 from symderive.algebra.matrices import MATRIX_RULES, by_matrix_rules, cancelling
-from symderive.algebra.normal import breadth, expand, powers
+from symderive.algebra.normal import breadth, expand, flattened, is_simple, nested, powers
 from symderive.algebra.operators import Inverse
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, derivative_of
-from symderive.algebra.subscripts import Index, axes, fresh, fresh_axes, indices_in
-from symderive.algebra.sums import total
-from symderive.algebra.trees import length, mentions, substitute, walk
+from symderive.algebra.subscripts import Index, Subscript, axes, fresh, fresh_axes, indices_in
+from symderive.algebra.sums import Sum, total
+from symderive.algebra.trees import holds, length, mentions, substitute, walk
 from symderive.calculus.chain import derivative
 from symderive.calculus.judge import Judge
 from symderive.calculus.proof import MAX_TERMS
 from symderive.calculus.simplify import Simplifier
+from symderive.errors import ModelError
 from symderive.story.batch import Batch
-from symderive.story.cost import stack
+from symderive.story.cost import stack, state_mean
 from symderive.story.curvature import state_derivatives
-from symderive.story.formulas import ZERO, dot, minus, names
+from symderive.story.formulas import ZERO, add, dot, minus, names, over
 from symderive.story.lines import best_sides
 from symderive.story.page import Page
-from symderive.story.records import Section, listed
-from symderive.story.work import COST, EXAMPLES, Work
-from symderive.syntax.tree import Along, Differentiate, Name, SizeName
+from symderive.story.records import Section, listed, prose
+from symderive.story.work import COST, EXAMPLES
+from symderive.syntax.tree import Along, Differentiate, Formula, Name, Negate, SizeName
 
 LONGEST_SOLUTION = 150
 
 
 def solution(batch: Batch) -> Section:
     work = batch.work
+    if work.model.is_layer or not work.sources:
+        raise ModelError("setting a gradient to zero needs a loss and its parameters")
     many = work.one_example and batch.has_matrices
     program = batch.program if many else work.program
     cost = COST if many else work.model.loss
@@ -47,28 +51,72 @@ def solution(batch: Batch) -> Section:
     opened = {param: unfolded(expr, program) for param, expr in gradients.items()}
     found = _solved(opened, Simplifier(Program({})))
     if found is None:
-        return _newton(work, Name(cost))
+        return _newton(batch, Name(cost))
     forward = program.pruned(cost)
     page = Page(work, "Setting the gradient to zero", Judge(forward))
-    if many and not any(isinstance(about, tuple) and about[0] == COST for about in work.known):
-        page.say("The cost {} is the mean loss of {} examples.", Name(COST), SizeName(EXAMPLES))
-        stack(page, batch, [*work.model.inputs, *work.model.targets], [])
+    _introduce(page, batch, cost)
     page.say("Write the gradient in the data and the parameters alone.")
     for param, expr in opened.items():
-        page.about(*(at := axes(param.shape)))
-        whole = page.array(short := work.simplify(expr) if not many else expr, at) if at else None
+        at, terms = axes(param.shape), expand(expr, _is_residual)
+        page.about(*at)
+        whole = _by_example(page, terms, at) or page.array(terms, at) if at else None
         left = Differentiate(Name(cost), Name(param) if whole else page.show(Entry(param)))
-        page.equate(left, whole or page.show(short), "write in the definitions")
+        page.equate(left, whole or page.show(terms), "write in the definitions")
     page.say("These values make all of it 0" + ", where the inverse exists" * _inverts(found) + ".")
     page.judge = Judge(Program({**found, **forward}, cost, sizes=forward.sizes))
     for param, expr in found.items():
-        page.define(*best_sides(page, Entry(param), expr), "solve")
+        page.about()
+        mean = _by_example(page, expr, axes(param.shape))
+        page.define(*((Name(param), mean) if mean else best_sides(page, Entry(param), expr)), "solve")
         page.result(boxed=True)
     page.add()
     for param in found:
         page.about()
         page.equate(Differentiate(Name(cost), Name(param)), ZERO, "at these values", joins=bool(page.steps))
     return page.section()
+
+
+def _introduce(page: Page, batch: Batch, cost: Quantity) -> None:
+    """Say what the cost and the arrays of all examples are, unless the page has."""
+    model = page.work.model
+    if cost == COST and (COST, page.work.sources[0]) not in page.work.known:
+        page.say("The cost {} is the mean loss of {} examples.", Name(COST), SizeName(EXAMPLES))
+        stack(page, batch, [*model.inputs, *model.targets], [])
+
+
+def _is_residual(bracket: Expr) -> bool:
+    """x − μ stays whole."""
+    return is_simple(bracket) and len(bracket.args) == 2
+
+
+def _by_example(page: Page, expr: Expr, at: Sequence[Subscript]) -> Formula | None:
+    """A plain mean, or one of residuals, reads best as a sum over the examples, and not with a vector of ones."""
+    (example,) = fresh([EXAMPLES], at)
+    means = [part for part in walk(expr) if isinstance(part, Sum) and part.bound[0].size == EXAMPLES]
+    if not means or not all(
+        isinstance(m.body, Entry) or any(p.is_Add and _is_residual(p) for p in walk(m)) for m in means
+    ):
+        return None
+    terms = []
+    for term in sorted(Add.make_args(expr), key=lambda term: term.could_extract_minus_sign()):
+        (body, summed), negative = _with_sum_outside(term, example), term.could_extract_minus_sign()
+        page.about(example)
+        if (whole := page.array(-body if negative else body, at)) is None:
+            return None
+        whole = over(page.sum(whole, [example]), SizeName(EXAMPLES)) if summed else whole
+        terms.append(Negate(whole) if negative else whole)
+    page.about()
+    return add(*terms)
+
+
+def _with_sum_outside(term: Expr, example: Index) -> tuple[Expr, bool]:
+    """f, where a term is the mean of f over the examples, and whether it is."""
+    for factor in (factor for factor in Mul.make_args(term) if isinstance(factor, Sum)):
+        body, indices = flattened(factor, [example, *free(term)])
+        if own := [index for index in indices if index.size == EXAMPLES][:1]:
+            inner = nested(rename(body, {own[0]: example}), [index for index in indices if index not in own])
+            return term / factor * inner * Size(EXAMPLES), True
+    return term, False
 
 
 def _inverts(lines: Mapping[Quantity, Expr]) -> bool:
@@ -102,10 +150,11 @@ def _solved(gradients: Mapping[Quantity, Expr | None], simplify: Simplifier) -> 
 
 def _root(gradient: Expr, param: Quantity) -> Expr | None:
     """The value of one parameter at which its gradient is 0, if that is linear in it once it is cleared."""
-    expr = _cleared(expand(gradient), param)
+    opened = partial(expand, keep=lambda bracket: _is_residual(bracket) and param not in mentions(bracket))
+    expr = _cleared(opened(gradient), param, opened)
     terms = Add.make_args(expr)
     fixed = -Add(*(term for term in terms if param not in mentions(term)))
-    moving, entry = expr + fixed, Entry(param)
+    moving, entry = expr + fixed, Facts({}).apply(Entry(param))
     if moving == 0 or fixed == 0:
         return None
     for unknown, value in ((entry, lambda u: u), (entry**2, lambda u: u**S.Half), (exp(entry), log)):
@@ -121,14 +170,15 @@ def _root(gradient: Expr, param: Quantity) -> Expr | None:
         rest = [place for place in range(len(at)) if place != axis]
         matrix = moved(slope, [other[n] for n in rest], [at[n] for n in rest])
         if param not in mentions(slope) and isinstance(row, Index) and free(matrix) == {row, column}:
-            scale = Mul(*(b**e for b, e in powers(Add.make_args(fixed)[0])[1].items() if not mentions(b)))
+            number, bases = powers(min(Add.make_args(matrix), key=lambda term: (not holds(term, Sum), length(term))))
+            scale = Mul(number, *(base**power for base, power in bases.items() if not mentions(base) | free(base)))
             (inner,) = fresh([row.size], [*at, *other])
             inverse = Inverse(expand(matrix / scale), indices_in((row, column)), (row, inner))
             return total(inverse * rename(expand(fixed / scale), {row: inner}), inner)
     return None
 
 
-def _cleared(expr: Expr, param: Quantity) -> Expr:
+def _cleared(expr: Expr, param: Quantity, opened: Callable[[Expr], Expr]) -> Expr:
     """The equation, multiplied by the matrix that it inverts and by the numbers that it divides by."""
     at = indices_in(axes(param.shape))
     inverse = next((p for p in walk(expr) if isinstance(p, Inverse) and isinstance(p.body, Entry)), None)
@@ -136,9 +186,9 @@ def _cleared(expr: Expr, param: Quantity) -> Expr:
         other = fresh([index.size for index in at], at)
         sides = Mul(*(Entry(inverse.body.quantity, pair) for pair in zip(at, other, strict=True)))
         rules, facts = (*MATRIX_RULES, cancelling(Facts({}).apply)), Facts({})
-        expr = expand(total(sides * moved(expr, at, other), *other))
+        expr = opened(total(sides * moved(expr, at, other), *other))
         for _ in at:
-            expr = expand(facts.apply(by_matrix_rules(expr, rules)))
+            expr = facts.apply(opened(by_matrix_rules(expr, rules)))
     tables = [powers(term)[1] for term in Add.make_args(expr)]
     least = {
         b: min(t.get(b, S.Zero) for t in tables)
@@ -147,11 +197,13 @@ def _cleared(expr: Expr, param: Quantity) -> Expr:
         if all(t.get(b, S.Zero).is_Number for t in tables)
     }
     unit = Mul(*(base**-low for base, low in least.items() if mentions(base) and (low < 0 or not free(base))))
-    return expand(expr * unit)
+    return opened(expr * unit)
 
 
-def _newton(work: Work, cost: Name) -> Section:
+def _newton(batch: Batch, cost: Name) -> Section:
+    work = batch.work
     page = Page(work, "Newton's step")
+    _introduce(page, batch, cost.quantity)
     params = work.sources
     theta = Name(params[0] if len(params) == 1 == len(params[0].shape) else work.symbol("theta", "phi", shape=("all",)))
     hessian = Name(work.symbol("H", "A", shape=theta.shape * 2))
@@ -160,9 +212,25 @@ def _newton(work: Work, cost: Name) -> Section:
         page.say("Let {} hold all the entries of {}.", theta, listed(names(params)))
     gradient = Differentiate(cost, theta)
     page.state(hessian, "=", Differentiate(gradient, theta), "the Hessian")
-    page.state(theta, "←", minus(theta, dot(Along.usual("inv", hessian), gradient)), "the step", joins=True)
+    page.state(theta, "←", minus(theta, dot(Along.usual("inv", hessian), gradient)), "the step")
     if not work.deep and not work.long:
-        mean = ", each a mean over the examples of what follows" * (cost.quantity == COST)
-        page.say(f"The Hessian is made of the second derivatives{mean}.")
-        state_derivatives(page, [derivative_of(None, *pair) for pair in combinations_with_replacement(params, 2)])
+        page.say("The Hessian is made of second derivatives." + " Take one example first." * (cost.quantity == COST))
+        blocks = [derivative_of(None, *pair) for pair in combinations_with_replacement(params, 2)]
+        state_derivatives(page, blocks)
+        if cost.quantity == COST and work.linear:
+            _mean_hessian(page, batch, [block for block in blocks if len(block.shape) < 3])
     return page.section()
+
+
+def _mean_hessian(page: Page, batch: Batch, blocks: Sequence[Quantity]) -> None:
+    work, page.judge = page.work, batch.judge
+    for block in blocks:
+        assert block.derivative is not None
+        mean, (first, second) = batch.mean(work.extended[block], block), names(block.derivative.by)
+        page.about()
+        if mentions(mean) <= {*batch.program, *batch.program.inputs} and (whole := page.array(mean, axes(block.shape))):
+            if not page.steps:
+                page.say("Those of the cost are their means.")
+            left = Differentiate(Differentiate(Name(COST), first), second)
+            state_mean(page, left, whole, mean, prose("the mean of {}", work.known[block]))
+            page.result(boxed=True)

@@ -43,6 +43,7 @@ def statement(work: Work) -> Section:
 def define_all(page: Page) -> None:
     work = page.work
     for quantity in work.forward:
+        page.focus(quantity)
         _define(page, quantity)
     shaped = [quantity for quantity in work.forward if len(quantity.shape) > 1 or (quantity.shape and work.deep)]
     if shaped and (work.deep or work.letters.indexed or work.model.is_layer):
@@ -86,7 +87,13 @@ def _spelled(expr: Expr) -> Expr:
 
 def _role(work: Work, quantity: Quantity) -> str:
     if quantity == work.model.output:
-        return "the output" if work.model.is_layer else "the loss of one example" if work.one_example else "the loss"
+        return (
+            "the output"
+            if work.model.is_layer
+            else "the loss of one example"
+            if work.one_example and work.model.targets
+            else "the loss"
+        )
     if quantity in work.dense_layers and quantity != work.score:
         return f"layer {work.dense_layers.index(quantity) + 1}"
     if quantity == work.score and work.target:
@@ -174,7 +181,7 @@ def _values(domain: Domain | None) -> Formula:
 def _conventions(page: Page) -> None:
     work = page.work
     if any(quantity.shape for quantity in work.model.quantities.values()):
-        page.say(f"Vectors are {work.notation.vectors}, and a gradient has the shape of what it is taken by.")
+        page.say(f"Vectors are {work.notation.vectors}, and each gradient has the shape of its variable.")
     if not work.notation.first:
         page.say("Subscripts count from 0.")
     entries = (part for expr in work.forward.values() for part in walk(expr) if isinstance(part, Entry))

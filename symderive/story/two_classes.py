@@ -88,7 +88,7 @@ def two_classes(use: Use) -> Iterator[Section]:
     page.then(call("sigmoid", gap), "the sigmoid", joins=True)
     page.result(boxed=True)
     rest = {p2: 1 - p1, y2: 1 - y1}
-    page.equate(show(p2), show(1 - p1), by(work, [total(Entry(use.output), use.index)]), joins=True)
+    page.equate(show(p2), show(1 - p1), by(work, [total(Entry(use.output), use.index)]))
     page.judge = Judge(pair.with_rest(use.output, target))
     loss = work.loss_in(use.output, target)
     if loss is not None:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, count
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from sympy import Expr, S
@@ -111,6 +112,9 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model {self.title!r}>"
+
+    def _repr_markdown_(self) -> str:
+        return str(resolve_name("symderive.derivation:model_in_notebook")(self))  # pages are built on this file
 
     def __reduce__(self) -> tuple[Any, ...]:
         import symderive  # its `parse` is built on this file
