@@ -1,8 +1,10 @@
 """Regenerate this folder from the built-in models: python derivations/refresh.py"""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import symderive
+from symderive.derivation import Derivation
 from symderive.models import BUILTINS
 from symderive.render import latex
 
@@ -27,11 +29,11 @@ Every page here is generated, and every step on it is checked. `python derivatio
 """
 
 
-def contents() -> dict[str, str]:
+def contents(derive: Callable[..., Derivation] = symderive.derive) -> dict[str, str]:
     """The text of each file, by its name."""
     files = {"README.md": INDEX}
     for page, (summary, model, options) in PAGES.items():
-        derivation = symderive.derive(model, **options)
+        derivation = derive(model, **options)
         files |= {f"{page}.md": derivation.render("markdown"), f"{page}.tex": latex.whole(derivation)}
         files["README.md"] += f"| [{page}]({page}.md) | [.tex]({page}.tex) | {summary} |\n"
     return files

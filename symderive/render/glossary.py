@@ -28,8 +28,6 @@ FUNCTIONS = {
     "digamma": "the digamma function",
     "diag": "the diagonal matrix of a vector",
     "trace": "the trace",
-    "sum": "the sum of all entries",
-    "mean": "the mean of all entries",
     "logsumexp": "the logarithm of the sum of the entries' exponentials",
     "softplus": "the logarithm of 1 plus the exponential",
     "relu": "the larger of its argument and 0",
@@ -40,6 +38,8 @@ FUNCTIONS = {
 }
 RULES = {
     "diagonal": "The diag of a matrix is the vector of its diagonal entries.",
+    "sum": "The sum of an array is that of all its entries.",
+    "mean": "The mean of an array is that of all its entries.",
     "function": "A function of one number acts on each entry of an array.",
     "quotient": "A quotient of arrays is taken entry by entry.",
     "rows": "The softmax of a matrix is taken along each row.",
@@ -50,6 +50,7 @@ RULES = {
 def explanation(keys: Iterable[str]) -> Prose:
     """The sentences for those of these signs, functions and conventions that need one."""
     keys = list(keys)
+    keys = [key for key in keys if key != "rows" or "last axis" not in keys]
     terms = [
         SIGNS.get(key) or prose(f"{{}} for {FUNCTIONS[key]}", Function(key))
         for key in keys

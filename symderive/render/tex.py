@@ -135,7 +135,7 @@ class TexTypesetter(Typesetter):
         elif len(name.stem) > 1:
             text = rf"\mathrm{{{text}}}"
         text = rf"\{name.accent}{{{text}}}" if name.accent else text + " " * (text[0] == "\\" and text[-1] != "}")
-        box = Box(text, letters.width * (1.15 if bold else 1) * (0.9 if len(name.stem) > 1 else 1))
+        box = Box(text, letters.width * (1.15 if bold else 1) * (0.88 if len(name.stem) > 1 else 1))
         above = around(self._label(name.above or ""), self._letters("′" * name.primes))
         if name.below and subscripts:
             return self.lowered(self.fenced(self.symbol(name, bold)), subscripts)

@@ -104,7 +104,8 @@ def tell_all(page: Page, quantities: Sequence[Quantity]) -> None:
 def _tell(page: Page, quantity: Quantity, at: tuple[Subscript, ...], result: Expr) -> None:
     work, gradient = page.work, Entry(quantity.adjoint, at)
     if function := _function_through(work, quantity):
-        reason = prose(f"as for {function}, in {{}}", work.known[function])
+        first, *others = work.functions[function]
+        reason = prose("as in {} to {}", first, others[-1]) if others else prose("as in {}", first)
         page.equate(*best_sides(page, gradient, result), reason)
     else:
         tell_entry(page, Entry(quantity, at), result)
@@ -120,11 +121,12 @@ def _tell(page: Page, quantity: Quantity, at: tuple[Subscript, ...], result: Exp
 def _function_through(work: Work, quantity: Quantity) -> str | None:
     """A function that has been derived on its own, and through which this gradient comes."""
     users = work.steps[quantity.adjoint][0].names
-    for use in (use for use in work.model.calls if use.function in work.known):
+    for use in (use for use in work.model.calls if use.function in work.functions):
         handed = {part.quantity for arg in use.args.values() for part in arg.walk() if isinstance(part, Name)}
         inside = {*use.lines, work.model.quantities.get(use.owner or "")}
+        roots = {root for root, holder in work.roots.items() if holder in inside}
         is_result = use.lines[-1:] == (quantity,) and quantity.name.startswith(use.function)
-        if quantity in {*handed, *use.lines} and not is_result and inside.intersection(users):
+        if quantity in {*handed, *use.lines, *roots} and not is_result and (inside | roots).intersection(users):
             return use.function
     return None
 
@@ -151,11 +153,12 @@ def _remark(page: Page, quantity: Quantity) -> None:
         page.say(
             "A look-up sends its gradient to the row that it read. The rows of {} that are read add theirs up.", name
         )
-    if quantity not in work.forward.recurrent and any(_is_flipped(entry) for entry in entries):
+    if quantity not in work.forward.recurrent and (flipped := next(filter(_is_flipped, entries), None)):
         page.say(
             "The gradient of {} is a convolution too, with the kernel flipped: its indices enter with a minus sign.",
             name,
         )
+        page.say("Outside its array, {} reads as 0.", Name(flipped.quantity))
 
 
 def _is_flipped(entry: Entry) -> bool:

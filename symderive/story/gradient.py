@@ -146,7 +146,8 @@ def _link(work: Work, user: Quantity, entry: Entry) -> Link:
     """Where a line reads the quantity only at one of its own indices, or a step from it, that index needs no sum."""
     at = fresh_axes(user.shape, entry.at)
     body = moved(work.forward[user], axes(user.shape), at)
-    slope = work.simplify(derivative(body, entry))
+    # A slope that is 0 only by a fact stays whole, so that the page can give the fact.
+    slope = work.simplify(raw := derivative(body, entry)) or raw
     read = [part for part in walk(body) if isinstance(part, Entry) and part.quantity == entry.quantity]
     ties: dict[Index, Subscript] = {}
     domain = entry.quantity.domain
@@ -159,7 +160,9 @@ def _link(work: Work, user: Quantity, entry: Entry) -> Link:
     summed = tuple(index for index in indices_in(at) if index not in ties)
     tied = tuple(ties.get(s, s) if isinstance(s, Index) else s for s in at)
     slope = rename(slope, ties)
-    return Link(Entry(user, tied), summed, slope if any(isinstance(s, Affine) for s in tied) else work.simplify(slope))
+    return Link(
+        Entry(user, tied), summed, slope if any(isinstance(s, Affine) for s in tied) else work.simplify(slope) or slope
+    )
 
 
 def _is_polynomial(expr: Expr) -> bool:
@@ -173,6 +176,7 @@ def _chain_rule(page: Page, entry: Entry, links: Sequence[Link], result: Expr, t
     work, quantity = page.work, entry.quantity
     steps = work.steps[quantity.adjoint]
     rules = [rule for link in links for rule in _local(page, link, entry, terse)]
+    worked = any((link.user.quantity, quantity) in work.known for link in links)
     page.about(*entry.at)
     first = next((step.names for step in steps[2:3] if step.rule == "write_in"), ())
     plain, inserted, cancelled = [], [], []
@@ -200,9 +204,11 @@ def _chain_rule(page: Page, entry: Entry, links: Sequence[Link], result: Expr, t
     alone = not others and len(summed) < len(indices_in(axes(user.quantity.shape))) and user.at != entry.at
     reason = prose("chain rule, through {} alone", page.show(user)) if alone and not summed else prose("chain rule")
     page.equate(page.show(Entry(quantity.adjoint, entry.at)), add(*plain), reason)
-    if sum(length(link.slope) for link in links) <= LONGEST_BETWEEN and (rules or not work.long):
-        simple = not others and not rules and not any((link.user.quantity, quantity) in work.known for link in links)
-        because = by(work, [*used, *rules]) or (_joined(list(dict.fromkeys(rules))) if rules else REASONS["insert"])
+    if sum(length(link.slope) for link in links) <= LONGEST_BETWEEN and (rules or worked or not work.long):
+        simple = not (others or rules or worked)
+        unknown = [rule for rule in dict.fromkeys(rules) if rule not in work.known and rule != "chain rule"]
+        parts = [by(work, [*used, *rules]), *[(_joined(unknown),)] * bool(unknown)]
+        because = prose("{}; {}", *parts) if all(parts) and unknown else parts[-1] or REASONS["insert"]
         page.then(add(*inserted), because, joins=simple)
         for shorter in cancelled * (not terse):
             page.then(shorter, "cancel" if summed else "multiply out and cancel")
@@ -227,6 +233,7 @@ def _local(page: Page, link: Link, entry: Entry, terse: bool) -> list[str]:
             tell_working(page, left, body, entry)
             page.then(page.show(link.slope), _naming(page, link.slope))
         page.result(about)
+        return []
     return [rule for rules in hard for rule in rules]
 
 
@@ -274,7 +281,7 @@ def _telling(page: Page, steps: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
     shown, skipped = mentions(page.value(page.steps[-1].right)), False
     for step, following in zip(steps[1:], [*steps[2:], None], strict=True):
         # A gradient that has been written in on the page does not come back.
-        stale = any(q.derivative and q not in shown for q in mentions(step.after)) and step.rule != "write_in"
+        stale = any(q.derivative and q not in shown for q in mentions(step.after)) and step.rule not in ("write_in", "regroup")
         stale = stale or (step.rule == "write_in" and shown.isdisjoint(step.names))
         turning = step.rule in ("fact", "regroup", "write_in") or (
             following and following.rule in ("fact", "regroup", "write_in")

@@ -18,7 +18,7 @@ from symderive.algebra.trees import holds, length, walk
 from symderive.calculus.judge import Judge
 from symderive.calculus.kinks import RULES, kinks
 from symderive.story.formulas import ZERO, Listed, Relation, Sign, Space, names, relation, shown_parts
-from symderive.story.lines import array_line, reads_well
+from symderive.story.lines import best_sides, reads_well
 from symderive.story.page import Page
 from symderive.story.records import Prose, Section, listed
 from symderive.story.work import Work
@@ -54,21 +54,24 @@ def _define(page: Page, quantity: Quantity) -> None:
     work, expr = page.work, page.work.forward[quantity]
     definition, role = work.model.definitions.get(quantity), _role(work, quantity)
     line = Line(quantity, definition.formula) if definition else None
+    if line and any(quantity in use.lines for use in work.model.calls):
+        line = Line(quantity, tree.inlined(line.formula)) if definition and definition.expr == expr else None
     parts = list(shown_parts(line.right)) if line else []
     summed = not (line and line.right.shape) and any(isinstance(p, Along) and p.function in REDUCED for p in parts)
     if line and reads_well(line.right) and not summed:
         page.define(*page.sides(line, as_written=True), role)
-    elif not line and (sides := array_line(page, Entry(quantity), expr)):
-        page.define(*sides, role)
+    elif not line:
+        page.define(*best_sides(page, Entry(quantity), expr), role)
     else:
         page.about(*axes(quantity.shape))
-        page.define(page.show(Entry(quantity)), page.show(definition.expr if definition else expr), role)
+        page.define(page.show(Entry(quantity)), page.show(work.model.definitions[quantity].expr), role)
     whole = page.steps[-1]
-    if line and whole.right == line.right and any(isinstance(part, Apply) for part in parts):
-        if reads_well(opened := tree.inlined(line.right)):
-            page.then(opened, "written out")
-    elif definition and definition.expr != expr:
-        page.then(page.array(expr, axes(quantity.shape)[len(page.view.named) :]) or whole.right, "by name", joins=True)
+    if line and definition and definition.expr != expr:
+        rest = axes(quantity.shape)[len(quantity.shape) - len(whole.left.shape) :]
+        if (named := page.array(expr, rest) if rest else page.show(expr)) and reads_well(named):
+            page.then(named, "by name", joins=True)
+    elif line and whole.right == line.right and any(isinstance(part, Apply) for part in parts):
+        page.then(tree.inlined(line.right), "written out", joins=True)
     work.definitions.append(replace(page.steps[-1], left=whole.left, continues=False))
     spelled = _spelled(expr)
     worthwhile = spelled != expr or any(isinstance(p, Binary) and p.op == "@" for p in parts)

@@ -116,14 +116,14 @@ def _sections(
 def _functions(work: Work) -> Iterator[Section]:
     """Each of the model's own functions, derived once, as a layer."""
     for use in work.model.calls:
-        if use.function not in work.known and (layer := as_layer(work.model, use)) and layer.sources:
-            own = Work(layer, numbers=work.numbers)
+        if use.function not in work.functions and (layer := as_layer(work.model, use)) and layer.sources:
+            own = Work(layer, outer=work)
             own.notation = replace(work.notation, symbols={**own.notation.symbols, **work.notation.symbols})
             page = Page(own, f"The function {use.function}")
             statement.introduce_function(page, use)
             backward.tell_all(page, [adjoint.wrt for adjoint in own.steps if adjoint.wrt])
             checked_gradients(own)
-            work.notation, work.known[use.function] = own.notation, own.known[layer.sources[0].adjoint]
+            work.notation, work.functions[use.function] = own.notation, [own.known[adjoint] for adjoint in own.steps]
             yield page.section()
 
 

@@ -9,18 +9,19 @@ from functools import cached_property
 from itertools import chain, count
 from typing import Any
 
-from sympy import Expr
+from sympy import Expr, S
 
 from symderive.algebra.brackets import Bracket
 from symderive.algebra.functions import Sigmoid, Softplus
-from symderive.algebra.graph import downstream, unfolded, upstream
-from symderive.algebra.leaves import Entry, Position
+from symderive.algebra.graph import Graph, downstream, unfolded, upstream
+from symderive.algebra.leaves import Entry, Position, free, moved
 from symderive.algebra.operators import LogSoftmax, LogSumExp, Softmax
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity, Role, Shape
 from symderive.algebra.rules import Step
-from symderive.algebra.subscripts import Index
-from symderive.algebra.trees import length, mentions, rewrite, substitute, walk
+from symderive.algebra.subscripts import Index, axes
+from symderive.algebra.sums import Sum
+from symderive.algebra.trees import holds, length, mentions, rewrite, substitute, walk
 from symderive.calculus.judge import Judge
 from symderive.calculus.kinks import one_sided
 from symderive.calculus.layers import layers
@@ -49,7 +50,8 @@ OWN_NAMES = {"loss": ("L", "ell"), EXAMPLES: ("N", "M", "B"), COST.name: ("J", "
 class Work:
     """`forward` is the model with the sigmoid and its like recognised, and with a name for its score and activation.
 
-    `program` adds the gradients of the `sources`, as the page states them.
+    `program` adds the gradients of the `sources`, as the page states them. The work on one of a model's own
+    functions has that on the model as its `outer`.
     """
 
     def __init__(
@@ -57,20 +59,23 @@ class Work:
         model: Model,
         course: Course | None = None,
         sources: Sequence[Quantity] | None = None,
-        numbers: Iterator[int] | None = None,
+        outer: Work | None = None,
     ) -> None:
         self.model, self.course = model, course or Course()
         self.sources = tuple(model.sources if sources is None else sources)
         self.structure = None if model.is_layer else _structure(model)
         self.score = self.structure.score if self.structure else None
         lines = self.structure.graph if self.structure else {q: recognise(expr) for q, expr in model.graph.items()}
+        self.roots: dict[Quantity, Quantity] = {}  # each that has been given a name, and the line that held it
+        lines = self._with_roots_named(lines) if outer or model.calls else lines
         self.forward = replace(model.program, lines=one_sided(lines))
         self.simplify = Simplifier(self.forward)
         self.linear = bool(self.structure and self.structure.linear)
         self.deep = bool(self.score and self.structure and self.structure.hidden) or bool(self.forward.recurrent)
         self.long = len(lines) > MANY_LINES
-        self.numbers = numbers or count(1)
+        self.numbers: Iterator[int] = outer.numbers if outer else count(1)
         self.known: dict[object, records.Reference] = {}  # what is on the page already, by what it is about
+        self.functions: dict[str, list[records.Reference]] = {}  # the results of each that has been derived
         self.definitions: list[records.Step] = []  # as the page has stated them, for its summary
         self.results: list[records.Step] = []
         self.checks: dict[Quantity, records.Check] = {}  # the weakest step of each gradient
@@ -103,6 +108,22 @@ class Work:
                     expr = self._through_residual(substitute(expr, {uses[0]: earlier}), uses[0])
             results[adjoint] = expr
         return self.forward.with_lines(results)
+
+    def _with_roots_named(self, lines: Graph) -> dict[Quantity, Expr]:
+        """A normalisation that is written in one line reads far better with a name for the root that it divides by."""
+        named: dict[Quantity, Expr] = {}
+        for holder, expr in lines.items():
+            for factor in (f for f in expr.args if expr.is_Mul and f.is_Pow and f.exp == -S.Half and holds(f, Sum)):
+                at, suffix = sorted(free(factor)), holder.name.rpartition("_")[2]
+                taken = {root.name for root in self.roots}
+                wishes = (f"{stem}_{suffix}" if self.model.calls else stem for stem in ("sigma", "s", "rho"))
+                if len(suffix) == 1 or not self.model.calls:
+                    name = self.model.unused(*(wish for wish in wishes if wish not in taken), f"root{len(taken)}")
+                    root = Quantity(name, "defined", tuple(index.size for index in at), holder.order)
+                    named[root], self.roots[root] = moved(1 / factor, at, axes(root.shape)), holder
+                    expr = expr / factor / Entry(root, at)
+            named[holder] = expr
+        return named
 
     def _through_residual(self, expr: Expr, adjoint: Quantity) -> Expr:
         """−Σ⁻¹(x − μ) says more than −∂L/∂r, where r is that difference."""

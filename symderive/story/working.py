@@ -15,7 +15,7 @@ from symderive.algebra.sums import Operator, Sum, total
 from symderive.algebra.trees import holds, mentions, rewrite
 from symderive.calculus.chain import derivative
 
-WORDS = {"inv": "the inverse", "logdet": "log det", "softmax": "the softmax", "ndtr": "the normal distribution"}
+WORDS = {"inv": "the inverse", "logdet": "log det", "softmax": "the softmax", "ndtr": "Φ"}
 
 
 def working(body: Expr, by: Entry) -> Iterator[tuple[Expr, list[str]]]:

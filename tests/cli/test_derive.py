@@ -17,6 +17,15 @@ def test_the_default_is_a_latex_fragment():
     assert r"\documentclass" not in result.stdout
 
 
+@pytest.mark.parametrize(
+    ("expression", "key", "formula"), [("x @ A @ x", "d_x", "(A + A.T) @ x"), ("A @ x", "d_out_by_x", "A")]
+)
+def test_a_formula_needs_no_file(expression, key, formula):
+    derivation = json.loads(run("derive", "-e", expression, "--by", "x", "--format", "json").stdout)
+    assert derivation["gradients"][key] == formula
+    assert "A ∈ ℝ^(N×" in derivation["sections"][0]["text"]
+
+
 def test_a_new_loss_and_a_setting():
     result = run("derive", "huber", "--loss", "delta * r**2", "--set", "delta=3", "--format", "json")
     derivation = json.loads(result.stdout)
@@ -40,6 +49,10 @@ def test_the_extension_picks_a_whole_document(tmp_path, name, start):
         (["derive", "softmax", "-o", "a.md", "--format", "html"], "holds markdown"),
         (["derive", "softmax", "-o", "no/such/folder/a.md"], "cannot write"),
         (["derive", "softmax", "--expand", "D"], "NAME=VALUE"),
+        (["derive", "softmax", "--symbol", "W"], "NAME=TEX"),
+        (["derive", "softmax", "--at", "no/such.json"], "cannot read the values"),
+        (["derive", "softmax", "--lr", "1"], "--at"),
+        (["derive", "softmax", "-e", "x"], "not both"),
         (["derive", "softmax", "--loss", "sum(yhat^2)"], "write **"),
         (["export", "layer_norm", "--to", "lightgbm"], "one target"),
         (["models", "sofmax"], "did you mean 'softmax'"),

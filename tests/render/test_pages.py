@@ -11,8 +11,8 @@ import pytest
 import symderive
 from derivations import refresh
 from symderive.errors import SymderiveError
-from symderive.render import latex
-from tests import oracle
+from symderive.render import latex, markdown
+from tests.pages import derived
 
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
@@ -32,28 +32,70 @@ def typeset(source, folder):
     return run.stdout
 
 
+def overfull(log):
+    return re.findall(r"Overfull \\hbox.*\n.*", log)
+
+
+def pages():
+    return [derived(model, **options) for _, model, options in refresh.PAGES.values()]
+
+
+def extras():
+    """Pages with all that an option can add."""
+    values = {"x": [1, 2], "y": 0, "W": [[0.1, 0.2], [0, -0.3], [0.5, 0.1]], "b": [0, 0.1, 0]}
+    return [
+        derived(AWKWARD),
+        derived("focal", hessian=True, exercise=True),
+        derived("softmax", at=values, lr=0.5, graph=True, notation="cs229"),
+        derived("gaussian", solve=True),
+        derived("lstm", graph=True, only="graph"),
+        derived("mlp", expand={"D": 12, "K": 11, "H": 2}, only="written"),
+    ]
+
+
 def test_the_folder_of_derivations_is_fresh():
     files = {
         path.name: path.read_text(encoding="utf-8")
         for path in refresh.FOLDER.iterdir()
         if path.suffix in (".md", ".tex")
     }
-    assert files == refresh.contents(), "run: python derivations/refresh.py"
+    assert files == refresh.contents(derived), "run: python derivations/refresh.py"
 
 
 @needs_latex
-@pytest.mark.parametrize("page", refresh.PAGES)
-def test_each_page_compiles_with_no_overfull_line(page, tmp_path):
-    assert "Overfull" not in typeset((refresh.FOLDER / f"{page}.tex").read_text(encoding="utf-8"), tmp_path)
+def test_the_pages_compile_with_no_overfull_line(tmp_path):
+    bodies = (latex.fragment(derivation, latex.WIDE) for derivation in [*pages(), *extras()])
+    assert overfull(typeset(latex.PREAMBLE + "\\newpage\n".join(bodies) + r"\end{document}", tmp_path)) == []
 
 
 @needs_latex
-def test_fragments_fit_a_plain_article(tmp_path):
-    derivations = [*map(symderive.derive, [*oracle.MODEL_FILES, AWKWARD, "overview"])]
-    derivations += [symderive.derive("focal", hessian=True), symderive.derive("mlp", expand={"D": 12, "K": 11, "H": 2})]
-    body = "\n".join(derivation.render("latex") for derivation in derivations)
-    source = rf"\documentclass{{article}}\usepackage{{amsmath,amssymb}}\begin{{document}}{body}\end{{document}}"
-    assert re.findall(r"Overfull.*\n.*", typeset(source, tmp_path)) == []
+def test_softmax_fits_on_three_pages(tmp_path):
+    typeset(latex.whole(derived("softmax")), tmp_path)
+    assert r"\@abspage@last{3}" in (tmp_path / "page.aux").read_text()
+
+
+@needs_latex
+@pytest.mark.parametrize("kind", ["article", "beamer"])
+def test_every_section_fits_a_column_and_a_slide(kind, tmp_path):
+    parts = [part for derivation in [*pages(), *extras()] for part in derivation.render("latex").split("\n\n")[1:]]
+    if kind == "beamer":
+        if not subprocess.run(["kpsewhich", "beamer.cls"], capture_output=True, check=False).stdout:
+            pytest.skip("beamer is not installed")
+        parts = [r"\begin{frame}[allowframebreaks]" + "\n".join(parts[n : n + 20]) + r"\end{frame}" for n in range(0, len(parts), 20)]
+    start = rf"\documentclass[{'twocolumn' * (kind == 'article')}]{{{kind}}}\usepackage{{amsmath,amssymb}}\begin{{document}}"
+    assert overfull(typeset("\n".join([start, *parts, r"\end{document}"]), tmp_path)) == []
+
+
+def test_markdown_stays_within_the_budget_of_github():
+    for derivation in [*pages(), *extras()]:
+        assert markdown.cost(derivation.render("markdown")) <= markdown.BUDGET
+    assert not any("```text" in derivation.render("markdown") for derivation in pages())
+
+
+def test_greek_arrays_are_bold_in_html():
+    html = derived("layer_norm").render("html")
+    assert "\N{MATHEMATICAL BOLD ITALIC SMALL GAMMA}" in html
+    assert not re.search('mathvariant="(?!normal)', html)
 
 
 @needs_latex
@@ -80,10 +122,10 @@ document.body.textContent = `math=${document.querySelectorAll("math").length} fa
 
 @pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
 def test_html_is_laid_out_as_mathematics_within_the_page(tmp_path):
-    pages = [symderive.derive(model, **options).render("html") for _, model, options in refresh.PAGES.values()]
-    assert not any(re.search(r"https?:|<script|<link|src=", page) for page in pages)
-    bodies = "".join(page.partition("<body>")[2].partition("</body>")[0] for page in pages)
-    (tmp_path / "page.html").write_text(pages[0].partition("<body>")[0] + bodies + MEASURE, encoding="utf-8")
+    texts = [derivation.render("html") for derivation in [*pages(), *extras()]]
+    assert not any(re.search(r"https?:|<script|<link|src=", text) for text in texts)
+    bodies = "".join(text.partition("<body>")[2].partition("</body>")[0] for text in texts)
+    (tmp_path / "page.html").write_text(texts[0].partition("<body>")[0] + bodies + MEASURE, encoding="utf-8")
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
     flags += ["--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}"]
     flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
@@ -105,8 +147,7 @@ def test_a_title_stays_text_in_every_format():
     assert TITLE in " ".join(derivation.render("text").split())
 
 
-@pytest.mark.parametrize("path", oracle.MODEL_FILES, ids=lambda path: path.stem)
-def test_text_fits_eighty_columns(path):
+def test_text_fits_eighty_columns():
     from rich.cells import cell_len
 
-    assert max(map(cell_len, str(symderive.derive(path)).splitlines())) <= 80
+    assert max(cell_len(line) for derivation in pages() for line in str(derivation).splitlines()) <= 80

@@ -70,7 +70,7 @@ def test_the_single_layer_story(name, lines):
         ("multi_head_attention", ["pₕ ⊙ (∂L/∂pₕ − rowsum((∂L/∂outₕ) ⊙ outₕ) 1ᵀ)"]),
         ("gaussian", ["∂L/∂μ = −Σ⁻¹ (x − μ)", "½ (G + Gᵀ)", "derivative of the inverse", "positive definite"]),
         ("cnn", ["P = R − 2", "Q = ⌊"]),
-        ("gpt", ["The function normalise", "as for normalise", "A look-up sends its gradient"]),
+        ("gpt", ["The function normalise", "as in (1) to (5)", "A look-up sends its gradient"]),
     ],
 )
 def test_networks_have_the_textbook_page(name, lines):
@@ -85,7 +85,7 @@ def test_a_network_goes_from_its_last_layer_and_leaves_the_softmax_to_its_own_pa
 
 def test_a_function_is_derived_once():
     assert [section.title for section in derived("gpt").sections].count("The function normalise") == 1
-    assert page("gpt").count("quotient rule") == 1
+    assert page("gpt").count("definition of σ") == 1
 
 
 @pytest.mark.parametrize(
