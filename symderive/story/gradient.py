@@ -281,7 +281,10 @@ def _telling(page: Page, steps: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
     shown, skipped = mentions(page.value(page.steps[-1].right)), False
     for step, following in zip(steps[1:], [*steps[2:], None], strict=True):
         # A gradient that has been written in on the page does not come back.
-        stale = any(q.derivative and q not in shown for q in mentions(step.after)) and step.rule not in ("write_in", "regroup")
+        stale = any(q.derivative and q not in shown for q in mentions(step.after)) and step.rule not in (
+            "write_in",
+            "regroup",
+        )
         stale = stale or (step.rule == "write_in" and shown.isdisjoint(step.names))
         turning = step.rule in ("fact", "regroup", "write_in") or (
             following and following.rule in ("fact", "regroup", "write_in")

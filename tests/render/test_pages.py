@@ -81,7 +81,10 @@ def test_every_section_fits_a_column_and_a_slide(kind, tmp_path):
     if kind == "beamer":
         if not subprocess.run(["kpsewhich", "beamer.cls"], capture_output=True, check=False).stdout:
             pytest.skip("beamer is not installed")
-        parts = [r"\begin{frame}[allowframebreaks]" + "\n".join(parts[n : n + 20]) + r"\end{frame}" for n in range(0, len(parts), 20)]
+        parts = [
+            r"\begin{frame}[allowframebreaks]" + "\n".join(parts[n : n + 20]) + r"\end{frame}"
+            for n in range(0, len(parts), 20)
+        ]
     start = rf"\documentclass[{'twocolumn' * (kind == 'article')}]{{{kind}}}\usepackage{{amsmath,amssymb}}\begin{{document}}"
     assert overfull(typeset("\n".join([start, *parts, r"\end{document}"]), tmp_path)) == []
 

@@ -45,7 +45,7 @@ def test_every_step_of_a_built_in_has_a_reason_and_a_proof(name):
     ("name", "lines"),
     [
         ("linear", ["L = ½ (ŷ − y)²", "ŷ = z = X w + b", "‖ŷ − y‖²/(2 N)", "∂J/∂w = Xᵀ (ŷ − y)/N", "w ← w − η ∂J/∂w"]),
-        ("linear", ["Xᵀ X w = Xᵀ y", "w = (Xᵀ X)⁻¹ Xᵀ y", "O(D³)", "∂²L/∂z² = 1"]),
+        ("linear", ["Xᵀ X w = Xᵀ y", "w = (Xᵀ X)⁻¹ Xᵀ y", "O(D³)", "∂²L/∂z² = ∂ŷ/∂z = 1"]),
         ("polynomial", ["φ(x) = (x, x², …, x⁹)ᵀ", "∂²z/∂wᵢ ∂wⱼ = 0", "∂L/∂w = (ŷ − y) φ(x)"]),
         ("logistic", ["step′(z) = 0", "= σ(z) (1 − σ(z))", "hyperplane wᵀ x + b = 0", "= (1 − y) ŷ − y (1 − ŷ)"]),
         ("logistic", ["Bernoulli", "−log ŷ if y = 1", "(ŷ − p)/(ŷ (1 − ŷ))", "= ŷ (1 − ŷ)", "is convex"]),

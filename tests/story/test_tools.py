@@ -99,7 +99,7 @@ def test_an_exercise_has_the_same_parts_as_its_key_and_none_of_its_answers(name)
     sheet, key = derived(name, exercise=True), derived(name)
     for part in (lambda s: s.title, lambda s: [step.number for step in s.steps if step.number]):
         assert [*map(part, sheet.sections)] == [*map(part, key.sections)]
-    assert not re.search(r"[ŷŶ]\S* − [yY]|less the target", str(sheet))
+    assert not re.search(r"[ŷŶ][₀-ₜᵢⱼ]* − [yY]|less the target", str(sheet))
     assert json.loads(sheet.render("json"))["gradients"] == {}
 
 

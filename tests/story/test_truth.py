@@ -20,7 +20,12 @@ def text_of(name, **options):
 
 @pytest.mark.parametrize(
     ("name", "false"),
-    [("scoring", "proper scoring"), ("guess", "hyperplane"), ("swish", "classes"), ("zloss", "one number that matters")],
+    [
+        ("scoring", "proper scoring"),
+        ("guess", "hyperplane"),
+        ("swish", "classes"),
+        ("zloss", "one number that matters"),
+    ],
 )
 def test_a_fact_that_does_not_hold_is_not_stated(name, false):
     assert false not in text_of(name)
@@ -124,8 +129,9 @@ def planted():
     yield from ((f"off(chain, {name!r})", DENSE) for name in ("partial", "unit", "_gathered"))
     backwards = "lambda f: tree.Pick(f.array, f.subscripts[::-1]) if isinstance(f, tree.Pick) else f"
     yield f"changed(entrywise.IndexView, 'entry', {backwards})", DENSE
-    yield "changed(entrywise.IndexView, 'subscript', lambda f: getattr(f, 'left', f))", (
-        "x: Param[T]; loss = sum(x[t] * x[t + 1]**2 for t in T)"
+    yield (
+        "changed(entrywise.IndexView, 'subscript', lambda f: getattr(f, 'left', f))",
+        ("x: Param[T]; loss = sum(x[t] * x[t + 1]**2 for t in T)"),
     )
     yield "changed(matrix.MatrixView, '_arranged', lambda f: f.operand if isinstance(f, tree.Transpose) else f)", DENSE
     yield "changed(matrix, '_outer', lambda f: tree.Call('outer', f.args[::-1]))", DENSE
@@ -135,7 +141,9 @@ def planted():
 def test_a_fault_in_any_rule_or_view_is_refused():
     faults = [("pass", DENSE), *planted()]
     lines = "".join(f"{fault} @@ {text}\n" for fault, text in faults)
-    run = subprocess.run([sys.executable, "-u", "-c", PLANTING], input=lines, capture_output=True, text=True, check=True)
+    run = subprocess.run(
+        [sys.executable, "-u", "-c", PLANTING], input=lines, capture_output=True, text=True, check=True
+    )
     assert (run.stdout.splitlines(), run.stderr) == (["pass"], "")
 
 
