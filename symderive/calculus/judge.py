@@ -42,7 +42,8 @@ _MORE_POINTS = 10
 _ROUND_POINTS = 8  # among which to look for a counterexample that can be followed by hand
 _MOST_PLACES = 64  # entries that are compared at one point
 _WORK = 4000  # the same times the entries of a point, once the first points have passed
-_LARGE = 60  # entries of a point, beyond which two runs for each entry of a gradient are too many
+_FEW = 4  # entries of derivatives, for each of which two runs of the program can always be spared
+_LARGE = 60  # entries of a point, beyond which it pays to derive even for an equation that may fail at once
 _LONGER = 3  # by how much each size grows at one last point
 _SCALES = ("30", "0.001")
 
@@ -238,9 +239,10 @@ class _Hunt:
         return None
 
     def _passes_by_lines(self, point: Point) -> bool:
-        """In a large program it is far cheaper to run the derived lines, and to confirm them here by one difference."""
+        """For many entries it is far cheaper to run the derived lines, and to confirm them here by one difference."""
         named = [q for q in self._named if q.derivative and q not in point.program and not point.is_given(q)]
-        if not named or point.entries < _LARGE:
+        few = sum(len(point.places(quantity.shape)) for quantity in named) <= _FEW
+        if few or (point.entries < _LARGE and len(self.passed) < _FIRST_POINTS):
             return False
         with suppress(ModelError):
             derived = self.derive()
