@@ -85,7 +85,8 @@ def test_every_section_fits_a_column_and_a_slide(kind, tmp_path):
             r"\begin{frame}[allowframebreaks]" + "\n".join(parts[n : n + 20]) + r"\end{frame}"
             for n in range(0, len(parts), 20)
         ]
-    start = rf"\documentclass[{'twocolumn' * (kind == 'article')}]{{{kind}}}\usepackage{{amsmath,amssymb}}\begin{{document}}"
+    options = "twocolumn" if kind == "article" else ""
+    start = rf"\documentclass[{options}]{{{kind}}}\usepackage{{amsmath,amssymb}}\begin{{document}}"
     assert overfull(typeset("\n".join([start, *parts, r"\end{document}"]), tmp_path)) == []
 
 
