@@ -37,9 +37,13 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_readme_shows_a_real_derivation():
-    (shown,) = (text for language, _, text in BLOCK.findall(PAGES[0].read_text(encoding="utf-8")) if language == "text")
-    assert shown in str(symderive.derive("softmax"))
+def test_the_readme_shows_a_real_derivation_and_a_real_mistake():
+    blocks = BLOCK.findall(PAGES[0].read_text(encoding="utf-8"))
+    derivation, mistake = (text for language, _, text in blocks if language == "text")
+    assert derivation in str(symderive.derive("softmax"))
+    command, _, verdict = mistake.partition("\n")
+    printed = CliRunner().invoke(main, shlex.split(command.removeprefix("$ symderive "))).output
+    assert " ".join(verdict.split()) in " ".join(printed.split())
 
 
 def test_every_option_and_function_is_in_the_manual():
