@@ -112,7 +112,7 @@ class Branches:
             wanted = [comparison for comparison, _ in self.unreached()]
             # Once an equality was seen to hold and to fail, nothing lies in between.
             others = [each for each in self.comparisons if each in start.gaps and each.sign not in ("==", "!=")]
-            wanted += others[: min(_MOST_CROSSED, 1 + _WORK // start.entries) * every]
+            wanted += others[: min(_MOST_CROSSED, 1 + _WORK // max(1, start.entries)) * every]
             for comparison in {gap_of(each)[0]: each for each in wanted if each in start.gaps}.values():
                 for sample in self._around(start, comparison):
                     sides = self._sides()

@@ -85,7 +85,7 @@ def _unfoldings(left: Expr, right: Expr, facts: Facts) -> Iterator[tuple[Expr, E
 
     def opens(entry: Entry) -> bool:
         loop = loops.get(entry.quantity)
-        return _steps(entry, loop.lines) == {newest[loop]} if loop else entry.quantity in order
+        return entry.quantity in order and (not loop or _steps(entry, loop.lines) == {newest[loop]})
 
     def opened(entry: Entry) -> Expr:
         return entry_of(graph[entry.quantity], entry) if opens(entry) else entry

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from symderive.checking.notes.outline import Outline
 from symderive.checking.notes.readings import Fork, Kind, Reading
 from symderive.checking.notes.statements import Statement
-from symderive.syntax.latex.tree import Cases, Dots, Node, Relation, Symbol, letter_of
+from symderive.syntax.latex.tree import Cases, Node, Relation, Symbol, letter_of
 
 UNSTATED = Fork(Kind.LOCAL, "unstated case")
 _OPPOSITES = {"=": r"\ne", r"\ne": "=", "<": r"\ge", r"\ge": "<", ">": r"\le", r"\le": ">"}
@@ -30,7 +30,7 @@ def conditions_of(
 
     def bears(other: Statement) -> bool:
         condition = outline.conditions.get(other.place)
-        if condition is None or _is_range(outline, other):
+        if condition is None:
             return False
         own = outline.names.free_letters(condition)
         is_of_indices = all(letter_of(side) in own for side in condition.sides)
@@ -48,7 +48,12 @@ def conditions_of(
         row = max((row for row in rows if row <= at + 1), default=min(rows))
         return [outline.conditions[other.place] for other in trailing if other.chain.row_of == row]
     earlier = [other for other in _before(outline, statement) if bears(other)]
-    near = [other for other in earlier if _is_near(outline, other, statement)]
+    sizes = [
+        o
+        for o in earlier
+        if o.section == statement.section and outline.names.families([o.sides[0].node]) & outline.declared.sizes
+    ]
+    near = [other for other in earlier if other in sizes or _is_near(outline, other, statement)]
     following = [
         other
         for other in after[:2]
@@ -103,11 +108,3 @@ def _latest(outline: Outline, found: Sequence[Statement]) -> list[Statement]:
     for other in found:
         seen.setdefault(frozenset(outline.names.symbols(outline.conditions[other.place])), other)
     return list(seen.values())
-
-
-def _is_range(outline: Outline, statement: Statement) -> bool:
-    """Whether `j = 1` goes on with `, …, n`."""
-    after = outline.statements[statement.place + 1 : statement.place + 3]
-    return any(
-        other.chain.formula is statement.chain.formula and isinstance(other.sides[0].node, Dots) for other in after
-    )

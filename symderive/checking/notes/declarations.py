@@ -12,6 +12,7 @@ from symderive.checking.notes.names import Names, is_norm
 from symderive.checking.notes.statements import Statement
 from symderive.syntax.latex.tree import (
     Big,
+    Dots,
     Factors,
     Group,
     Node,
@@ -45,7 +46,15 @@ class Shape(NamedTuple):
 
 
 class Declarations:
-    def __init__(self, names: Names, statements: Sequence[Statement], defined: Collection[str], prose: str) -> None:
+    def __init__(
+        self,
+        names: Names,
+        statements: Sequence[Statement],
+        defined: Collection[str],
+        variables: Collection[str],
+        used: Collection[str],
+        prose: str,
+    ) -> None:
         self.names, self.defined, self.prose = names, defined, prose.lower()
         self.shapes: dict[str, list[Shape]] = defaultdict(list)
         self.domains: dict[str, Domain] = {}
@@ -67,7 +76,7 @@ class Declarations:
             limits = (node.high for node in statement.nodes if isinstance(node, Big) and node.high)
             self.sizes |= {names.name(s).family for s in names.symbols(Group("", tuple(limits)))} - names.summed
         self.sizes -= set(defined)
-        self.views = dict(self._views(defined))
+        self.views = dict(self._views(defined, {*variables, *used} - {"x"} | set(variables)))
 
     def says(self, pattern: str) -> bool:
         return re.search(pattern, self.prose) is not None
@@ -104,12 +113,14 @@ class Declarations:
         for name in (self.names.name(node) for node in listed if isinstance(node, Symbol)):
             if isinstance(kind, Group) and (domain := _domain(kind)):
                 self.domains[name.family] = domain
-            if is_real or size is not None:
+            is_label = isinstance(kind, Group) and Dots() in kind.items and name.family in self.names.labels
+            if is_real or is_label or size is not None:
                 sizes = _dimensions(size) if size else ()
+                sizes += (next(self.names.symbols(kind), Dots()),) * is_label
                 if isinstance(kind, Symbol) and kind.letter == r"\mathbb{S}":
                     sizes, self.symmetric = sizes[:1] * 2, self.symmetric | {name.family}
                 self.shapes[name.family].append(Shape(statement.place, len(name.places), sizes, bool(name.example)))
-                self.sizes |= self.names.families(sizes)
+                self.sizes |= self.names.families(sizes) - {name.family}
 
     def _uses(self, node: Node, extra: int = 0) -> Iterator[tuple[Symbol, int]]:
         """Each symbol, and 1 if it is treated as an array even after its subscripts."""
@@ -185,11 +196,13 @@ class Declarations:
         """Whether a name with nothing else to go by is a matrix."""
         return is_capital(family) and family in self.factors and family not in self.sizes | _NUMBER_CAPITALS
 
-    def _views(self, defined: Collection[str]) -> Iterator[tuple[str, str]]:
+    def _views(self, defined: Collection[str], variables: Collection[str]) -> Iterator[tuple[str, str]]:
         """Each capital that stacks a small letter, and each small letter that is an entry of a capital."""
         known = {*self.ranks, *self.factors, *self.shapes, *self.of_examples, *defined}
         pairs = [(family, _small(family)) for family in sorted(known) if is_capital(family) and _small(family) in known]
-        has_data = bool(self.of_examples) or (("X", "x") in pairs and "X" not in defined and self._axes("x") < 2)
+        has_data = bool(self.of_examples) or (
+            ("X", "x") in pairs and "X" not in {*defined, *variables} and "x" not in variables and self._axes("x") < 2
+        )
         for capital, small in pairs:
             if capital in self.sizes | _NUMBER_CAPITALS and not self.rank(capital):
                 continue
@@ -213,7 +226,7 @@ class Declarations:
 
 
 def is_capital(family: str) -> bool:
-    letter = re.sub(r"\\(?:hat|bar|tilde|dot)\{", "", family)
+    letter = re.sub(r"\\(?:hat|bar|tilde|dot|mathbf)\{", "", family)
     return bool(re.match(r"[A-Z](?![a-zA-Z])|\\[A-Z]", letter))
 
 

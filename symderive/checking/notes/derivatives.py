@@ -1,178 +1,30 @@
-"""Derivatives in all their spellings, and calls of the document's functions, which primes differentiate."""
+"""Derivatives in all their spellings, and losses that have no formula."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from sympy import Add, Expr, Mul, S, sin
+from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Inside
 from symderive.algebra.leaves import Entry, Size, free
 from symderive.algebra.partials import Partial
-from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Subscript, axes
 from symderive.algebra.trees import entry_of, mentions, with_entries
-from symderive.calculus.chain import derivative
-from symderive.checking.notes.arrays import Array, Lie, Misfit, transposed
+from symderive.checking.notes.arrays import Array, Lie, transposed
 from symderive.checking.notes.differentials import DIFFERENTIAL, GRADIENT
-from symderive.checking.notes.functions import ENTRYWISE, PAIRWISE, USUAL, WHOLE, is_builtin
-from symderive.checking.notes.names import EXAMPLE, LOSSES, Names
-from symderive.checking.notes.outline import Definition
+from symderive.checking.notes.names import LOSSES, has_derivative
 from symderive.checking.notes.reach import Call
 from symderive.checking.notes.readings import Fork, Kind
 from symderive.checking.notes.scope import Frame, Variable
 from symderive.checking.notes.variables import Variables
 from symderive.syntax.latex.tokens import Unreadable
-from symderive.syntax.latex.tree import Derivative, Node, Postfix, Power, Relation, Symbol, ungrouped
-
-_ACTIVATIONS = {"sigmoid": "sigmoid|logistic", "tanh": "tanh|hyperbolic", "relu": "relu|rectif"}
+from symderive.syntax.latex.tree import Derivative, Node, Postfix, Symbol, Table, ungrouped
 
 
 @dataclass
 class Derivatives(Variables):
     unrelated: list[str] = field(default_factory=list)  # derivatives of what does not depend on their variable
-
-    def call(self, node: Call, frame: Frame, want: int | None) -> Array:
-        function, scope = node.function, self.scope
-        key = self.outline.key(function, node.arguments)
-        definition = self.definition(key) or self.definition(key := self.outline.key(replace(function, primes=0)))
-        if function.primes:
-            return self._primed_call(node, frame, want)
-        if definition:
-            return self._applied(definition, node, frame, want)
-        word = function.letter.lower()
-        if key in self.outline.borrowed:
-            return self.symbol(function, frame)
-        if word in WHOLE and len(node.arguments) == 1:
-            return self.picked(
-                WHOLE[word](scope, self.lower(node.arguments[0], frame, 2 if word in ("tr", "det", "trace") else 1)),
-                self.outline.names.name(function).places,
-                frame,
-            )
-        if self._is_loss(function):
-            return self.loss(function, frame)
-        arguments = [self.lower(argument, frame, want) for argument in node.arguments]
-        if word in PAIRWISE and len(arguments) == 2:
-            return scope.entrywise(PAIRWISE[word], *arguments)
-        if len(arguments) != 1 or (function.below and is_builtin(word) and word != "log"):
-            raise Unreadable(f"the function {key} is not defined. Define it with a formula")
-        if function.below and word == "log":
-            base = self.lower(function.below[0][0], frame)
-            return scope.entrywise(lambda u, b: ENTRYWISE["log"](u) / ENTRYWISE["log"](b), arguments[0], base)
-        return scope.entrywise(ENTRYWISE[word] if is_builtin(word) else self._undefined(function, key), arguments[0])
-
-    def _undefined(self, function: Symbol, key: str) -> Callable[[Expr], Expr]:
-        """A function that has no formula: a usual one, one that the words name, or else any function at all."""
-        scope = self.scope
-
-        def arbitrary(u: Expr) -> Expr:
-            a, b, c = (scope.stand_in(f"{key}:{n}")() for n in range(3))
-            return (2 + sin(u + a) + b * sin(u / 2 + c) / 4) / 4  # between 0 and 1, in case its logarithm is taken
-
-        options: dict[Callable[[Expr], Expr], str] = (
-            {USUAL[key][0]: f"{key} is {USUAL[key][1]}."} if key in USUAL else {}
-        )
-        options[arbitrary] = f"{key} is any function that works entry by entry."
-        if key not in USUAL or key == r"\sigma":
-            options |= {
-                ENTRYWISE[name]: f"{key} is {name}."
-                for name, words in _ACTIVATIONS.items()
-                if self.outline.declared.says(words) and ENTRYWISE[name] not in options
-            }
-        if key not in USUAL:
-            scope.guesses.append(f"the function {key} is not defined. Define it with a formula")
-        return scope.reading.pick(Fork(Kind.HABIT, "function", key), options)
-
-    def _applied(self, definition: Definition, node: Call, frame: Frame, want: int | None) -> Array:
-        names, indices = self.outline.names, self.outline.index_parameters(definition)
-        parameters, places = definition.head.parameters or (), list(names.name(node.function).places)
-        if len(parameters) != len(node.arguments):
-            if not all(isinstance(part, Symbol | Power | Relation) for part in node.arguments) and parameters:
-                raise Unreadable(
-                    f"{definition.key} is defined with {len(parameters)} arguments, not {len(node.arguments)}"
-                )
-            parameters = parameters[: len(node.arguments)] if len(node.arguments) == 1 else ()
-        arguments, examples = dict[str, Array](), []
-        for pair in zip(parameters, node.arguments, strict=False):
-            parameter, given = (part.sides[-1] if isinstance(part, Relation) else ungrouped(part) for part in pair)
-            own = names.name(parameter) if isinstance(parameter, Symbol) else None
-            theirs = names.name(given) if isinstance(given, Symbol) else None
-            if parameter in indices:
-                places.append(given)
-            elif (
-                own
-                and theirs
-                and own.family == theirs.family
-                and len(own.places) == len(theirs.places)
-                and own.family not in frame.arguments
-            ):
-                examples += [theirs.example] if theirs.example else []
-                if own.places and not names.name(definition.head.symbol).places:
-                    frame = frame.binding(
-                        {
-                            a: self.scope.letter(b, frame)
-                            for a, b in zip(map(str_of, own.places), map(str_of, theirs.places), strict=True)
-                        }
-                    )
-            elif own and not own.places:
-                arguments[own.family] = self.lower(given, frame, self.outline.declared.rank(own.family) or want)
-            elif parameter != given:
-                raise Unreadable(f"{definition.key} is called with an argument that its definition cannot take")
-        if not parameters:
-            examples = [name.example for symbol in names.symbols(node) if (name := names.name(symbol)).example]
-        if examples:
-            frame = frame.binding({EXAMPLE: self.scope.letter(str_of(examples[0]), frame)})
-        if arguments:
-            return self.inlined(definition, frame, frame.arguments | arguments, places)
-        return self.picked(
-            self.symbol(
-                replace(node.function, below=_unplaced(node.function, names)),
-                replace(frame, stacked=bool),
-                want,
-                definition.key,
-            ),
-            places,
-            frame,
-        )
-
-    def _primed_call(self, node: Call, frame: Frame, want: int | None) -> Array:
-        """f′(u) is the slope of f at a point of its own, which then takes the value u."""
-        if len(node.arguments) != 1:
-            raise Unreadable("a prime on a function of several arguments does not say which one moves")
-        point = Quantity(f"point{self.scope.label()}", "input")
-        placeholder = Symbol(point.name)
-        inner = replace(
-            frame, arguments=frame.arguments | {self.outline.key(placeholder): Array((), lambda: Entry(point))}
-        )
-        plain = replace(node.function, primes=0)
-        definition = self.definition(self.outline.key(plain, node.arguments))
-        if definition and not definition.head.parameters:
-            return self.primed(plain, node.function.primes, frame, node.arguments[0])
-        value, argument = (
-            self.call(Call(plain, (placeholder,)), inner, None),
-            self.lower(node.arguments[0], frame, want),
-        )
-        if value.rank:
-            raise Misfit(f"{plain.letter} has a prime, but is not a function of one number")
-
-        def slope(u: Expr) -> Expr:
-            expr = value.at()
-            for _ in range(node.function.primes):
-                expr = derivative(expr, Entry(point))
-            return with_entries(expr, [point], lambda _: u, free(u))
-
-        return self.scope.entrywise(slope, argument)
-
-    def primed(self, node: Node, order: int, frame: Frame, by: Node | None = None) -> Array:
-        """A prime with no variable named."""
-        if (
-            isinstance(node, Symbol)
-            and (found := self.definition(self.outline.key(node)))
-            and len(found.head.parameters or ()) == 1
-        ):
-            return self._primed_call(Call(replace(node, primes=order), found.head.parameters or ()), frame, None)
-        return self.derivative(Derivative("d", (by,) * order, node), frame)
 
     def derivative(self, node: Derivative, frame: Frame) -> Array:
         assert node.body is not None
@@ -181,6 +33,14 @@ class Derivatives(Variables):
         if node.sign == GRADIENT:
             return self._gradient(node.body, frame)
         body = ungrouped(node.body)
+        found = self.definition(own) if isinstance(own := self._family(body), str) else None
+        if (
+            node.by == (None,)
+            and found
+            and len(given := found.head.parameters or ()) > 1
+            and not any(map(self.outline.declared.rank, self.outline.names.families(given)))
+        ):
+            return self.lower(Table(tuple((replace(node, by=(by,)),) for by in given)), frame)  # ∇f(x, y)
         is_loss = isinstance(body, Symbol) and self._is_loss(body)
         value = self.loss(body, frame) if isinstance(body, Symbol) and is_loss else self.lower(body, frame)
         outputs, variables = value.rank, [self._variable(by, body) for by in node.by]
@@ -198,7 +58,7 @@ class Derivatives(Variables):
     def _gradient(self, by: Node, frame: Frame) -> Array:
         """dW, as in code: the gradient of the loss, or of the sum of the examples' losses."""
         scope, losses = self.scope, self.outline.losses()
-        words = {loss: f"A d before a name is the gradient of {self.outline.key(loss)}." for loss in losses}
+        words = {loss: f"The short forms are gradients of {self.outline.key(loss)}." for loss in losses}
         value = self.derivative(
             Derivative(r"\partial", (by,), scope.reading.pick(Fork(Kind.LOCAL, "loss", self._family(by)), words)), frame
         )
@@ -221,7 +81,7 @@ class Derivatives(Variables):
         changes = [
             (each, axes, scope.stand_in(f"d{each.name}", axes))
             for each in moving
-            for axes in [(*each.shape, *each.hidden.values())]
+            for axes in [each.stored(each.shape, each.hidden.values())]
         ]
 
         def at(*places: Subscript) -> Expr:
@@ -318,15 +178,36 @@ class Derivatives(Variables):
     def _held(self, body: Node, key: str, sign: str) -> set[str] | None:
         """In a link of a chain rule, the other routes from the variable, which the document treats by themselves."""
         own, place = self._family(body), self.statement.place
-        if not isinstance(own, str) or self.scope.defining or own not in self.outline.definitions:
+        if self.scope.defining or (isinstance(own, str) and own not in self.outline.definitions):
             return None
+        if not isinstance(own, str):
+            others = self.outline.names.families(
+                by for part in self.statement.nodes if isinstance(part, Derivative) for by in part.by
+            )
+            held = {
+                name
+                for name in self.outline.names.families([body]) & others - {key}
+                if key in self.outline.inputs(name, place)
+            }
+            is_direct = (
+                held
+                and key in self.outline.names.families([body])
+                and self.scope.reading.pick(Fork(Kind.LOCAL, "direct", body), [False, True])
+            )
+            return held if is_direct else None
         between = {
             name
             for name in self.outline.inputs(own, place) & self.outline.variables.keys()
             if key in self.outline.inputs(name, place)
         }
         between -= {key} - self.outline.inputs(key, place)
-        if not between - {own} and own not in self.outline.inputs(own, place):
+        direct, pending = set[str](), [own]
+        while pending:
+            found = self.outline.definition(pending.pop(), place)
+            new = found.uses - direct if found else set()
+            direct |= new
+            pending += new - between - {key, own}
+        if key not in direct or (not between - {own} and own not in self.outline.inputs(own, place)):
             return None
         words = f"In the derivative of {own} by {key}, {' and '.join(sorted(between))} stay fixed."
         is_link = (
@@ -376,7 +257,28 @@ class Derivatives(Variables):
         return Array(value.shape, at)
 
     def _is_loss(self, symbol: Symbol) -> bool:
-        key = self.outline.key(symbol)
+        """Whether this is a loss with no formula, or only with an earlier section's that lacks the variables here."""
+        key, place = self.outline.key(symbol), self.statement.place
+        found = self.outline.definition(key, place)
+        if (
+            symbol.letter in LOSSES
+            and found
+            and found.statement.section < self.statement.section
+            and not self.scope.defining
+        ):
+            asked = self.outline.names.families(
+                by for part in self.statement.nodes if isinstance(part, Derivative) for by in part.by
+            )
+            own = [
+                d
+                for name in self.outline.definitions
+                if (d := self.outline.definition(name, place)) and d.statement.section == self.statement.section
+            ]
+            return (
+                bool(asked and own)
+                and not asked & self._reached(symbol)
+                and not any(has_derivative(d.body.node) for d in own)
+            )
         return (
             symbol.letter in LOSSES
             and key not in self.outline.definitions
@@ -409,13 +311,3 @@ class Derivatives(Variables):
 
             scope.add(Variable(key, shape, line=line, is_stand_in=True))
         return self.picked(self.array(scope.variables[key], frame), places, frame)
-
-
-def str_of(place: Node | None) -> str:
-    if not isinstance(place, Symbol):
-        raise Unreadable("an argument's subscript is not a plain letter")
-    return place.letter
-
-
-def _unplaced(function: Symbol, names: Names) -> tuple[tuple[Node, ...], ...]:
-    return () if names.name(function).places else function.below

@@ -11,6 +11,7 @@ from symderive.syntax.latex.tree import Derivative, Factors, Node, Postfix, Symb
 from symderive.syntax.model import Model
 
 GRADIENT, DIFFERENTIAL = "gradient", "differential"
+BAR = "bar"  # where the loss has a bar, each bar marks a gradient
 _D = Symbol("d")
 
 
@@ -20,6 +21,13 @@ def sign_of_d(statements: Sequence[Statement], model: Model | None) -> str:
     after = [
         node.factors[1] for node in starts if isinstance(node, Factors) and node.factors[0] == _D and not node.signs[1]
     ]
+    if any(
+        isinstance(s.sides[0].node, Symbol)
+        and _unbarred(s.sides[0].node).letter in LOSSES[:3]
+        and s.sides[0].node.letter.startswith(r"\bar")
+        for s in statements
+    ):
+        return BAR
     after = [node for node in after if not is_bracket(node) or len(after) > 1]
     if not after or (model and "d" in model.quantities):
         return ""
@@ -29,10 +37,16 @@ def sign_of_d(statements: Sequence[Statement], model: Model | None) -> str:
     return DIFFERENTIAL if is_whole else GRADIENT
 
 
+def _unbarred(symbol: Symbol) -> Symbol:
+    return replace(symbol, letter=symbol.letter[5:-1]) if symbol.letter.startswith(r"\bar{") else symbol
+
+
 def with_d(node: Node, sign: str) -> Node:
     """With each d joined to what follows it."""
     node = node.mapped(lambda child: with_d(child, sign))
-    if not (sign and isinstance(node, Factors)):
+    if sign == BAR and isinstance(node, Symbol) and node != _unbarred(node):
+        return Derivative(GRADIENT, (), _unbarred(node))
+    if not (sign and sign != BAR and isinstance(node, Factors)):
         return node
     signs, factors = list(node.signs), list(node.factors)
     for place in reversed(range(len(factors) - 1)):

@@ -16,7 +16,6 @@ from symderive.algebra.quantities import DOMAINS, Domain, Quantity
 from symderive.algebra.subscripts import Index
 from symderive.algebra.sums import total
 from symderive.algebra.trees import mentions
-from symderive.checking.notes.arrays import Array
 from symderive.checking.notes.conditions import conditions_of
 from symderive.checking.notes.declarations import BETWEEN
 from symderive.checking.notes.lowering import Lowering
@@ -36,7 +35,7 @@ class Equation:
     program: Program
     letters: dict[Index, str]  # the author's, for the free indices
     lowering: Lowering
-    sides: tuple[Array, Array]
+    entries: tuple[Index, ...]  # the free indices that run through its arrays
 
     @property
     def scope(self) -> Scope:
@@ -132,6 +131,7 @@ def equation_of(outline: Outline, statement: Statement, at: int, left: Node, rig
         if isinstance(length, Number) and length.text.isdecimal() and 1 < int(length.text) < 7:
             scope.unify(scope.size(size), scope.axis(int(length.text)))
     scope.settle()
+    scope.clash = None if outline.derived_sizes & set(scope.clash or ()) else scope.clash
     indices = [scope.index(axis) for axis in sides[0].shape]
 
     def built() -> tuple[list[Expr], Program]:
@@ -151,4 +151,4 @@ def equation_of(outline: Outline, statement: Statement, at: int, left: Node, rig
             sum((total(term, *(free(term) - kept)) for term in expr.as_ordered_terms()), 0 * expr) for expr in exprs[:2]
         ]
     letters = {letter.index: name for name, letter in frame.free.items()}
-    return Equation(exprs[0], exprs[1], exprs[2], program, letters, lowering, sides)
+    return Equation(exprs[0], exprs[1], exprs[2], program, letters, lowering, tuple(indices))

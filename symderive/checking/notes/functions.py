@@ -38,7 +38,8 @@ USUAL = {
     r"\Gamma": (lambda u: exp(LogGamma(u)), "the gamma function"),
     r"\Phi": (ENTRYWISE["ndtr"], "the normal distribution function"),
 }
-PAIRWISE = {"max": FUNCTIONS["maximum"].symbolic, "min": FUNCTIONS["minimum"].symbolic}
+SEVERAL = {name: row.symbolic for name, row in FUNCTIONS.items() if row.arity > 1}
+SEVERAL |= {"max": SEVERAL["maximum"], "min": SEVERAL["minimum"]}
 
 
 def along(kind: type[Operator], space: Space, array: Array, places: tuple[int, ...]) -> Array:
@@ -141,4 +142,4 @@ WHOLE = {
 
 
 def is_builtin(word: str) -> bool:
-    return len(word) > 1 and any(word.lower() in table for table in (ENTRYWISE, PAIRWISE, WHOLE))
+    return len(word) > 1 and any(word.lower() in table for table in (ENTRYWISE, SEVERAL, WHOLE))

@@ -14,8 +14,8 @@ from symderive.algebra.operators import Max
 from symderive.algebra.subscripts import Subscript
 from symderive.algebra.sums import total
 from symderive.checking.notes.arrays import ZERO, Array, Misfit, constant, transposed
+from symderive.checking.notes.calls import Calls
 from symderive.checking.notes.declarations import is_capital
-from symderive.checking.notes.derivatives import Derivatives
 from symderive.checking.notes.functions import WHOLE, norm
 from symderive.checking.notes.names import EXAMPLE, is_norm
 from symderive.checking.notes.reach import Call
@@ -46,7 +46,7 @@ LARGEST_POWER = 64  # of a number: SymPy works out 9^{9^9} in full
 
 
 @dataclass
-class Lowering(Derivatives):
+class Lowering(Calls):
     def lower(self, node: Node, frame: Frame, want: int | None = None) -> Array:
         scope = self.scope
         match node:

@@ -20,9 +20,10 @@ from symderive.algebra.trees import mentions, rewrite, walk
 from symderive.checking.notes.arrays import Misfit
 from symderive.checking.notes.declarations import BETWEEN
 from symderive.checking.notes.equations import lowering_for
+from symderive.checking.notes.glossary import Definition
 from symderive.checking.notes.lowering import Lowering
 from symderive.checking.notes.names import EXAMPLE, LOSSES, has_derivative, identifier
-from symderive.checking.notes.outline import Definition, Outline
+from symderive.checking.notes.outline import Outline
 from symderive.checking.notes.proofreading import Proofreader
 from symderive.checking.notes.readings import Changes, Reading, readings
 from symderive.checking.notes.scope import Scope, Variable

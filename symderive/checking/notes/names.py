@@ -5,9 +5,10 @@ from __future__ import annotations
 import keyword
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from symderive.checking.notes.functions import is_builtin
@@ -114,7 +115,9 @@ def _core(symbol: Symbol) -> str:
 class Names:
     """Decided once, from every side of every statement. `equations` are the first two sides of each that has an `=`."""
 
-    def __init__(self, sides: Sequence[Node], equations: Sequence[tuple[Node, Node | None]]) -> None:
+    def __init__(
+        self, sides: Sequence[Node], equations: Sequence[tuple[Node, Node | None]], classes: Collection[str]
+    ) -> None:
         nodes = [node for side in sides for node in side.walk()]
         lefts = [left for left, _ in equations]
         self.name = cache(self._name)
@@ -137,10 +140,17 @@ class Names:
             left.letter for left in lefts if isinstance(left, Symbol)
         }
         self.functions: set[str] = set()
+        self.example_letters: dict[str, set[str | None]] = {}
         self.transposing = any(_has_transposing_prime(node) for node in nodes)
         self.counts = _COUNTS - self.size_letters - self.summed
         definitions = [(head, body) for left, body in equations if (head := head_of(self.normal(left)))]
         symbols = [node for side in sides for node in self.normal(side).walk() if isinstance(node, Symbol)]
+        alone = {(s.letter, s.bold) for s in symbols if not s.below}
+        defined = {(head.symbol.letter, head.symbol.bold) for head, _ in definitions if not head.symbol.below}
+        # Where both z and 𝐳 are defined, the font is part of each name.
+        self.two_fonts = _in_both(alone) if _in_both(defined) else set()
+        used = {letter for symbol in symbols for item in sum(symbol.below, ()) for letter in letters_in(item)}
+        self.labels = (set(classes) & used) - self.summed - _USUAL_INDICES | {"y"}
         self._find_indices(symbols, nodes, definitions)
         self.functions = {head.symbol.letter for head, _ in definitions if head.parameters is not None}
         called = {
@@ -150,7 +160,9 @@ class Names:
             for a, b in zip(node.factors, node.factors[1:], strict=False)
             if is_bracket(b)
         }
+        called |= set(map(id, sides))
         self.uncalled = {s.letter for s in nodes if isinstance(s, Symbol) and id(s) not in called}
+        self._find_examples(nodes, definitions)
         self.name.cache_clear()
 
     def _find_indices(
@@ -169,6 +181,14 @@ class Names:
             for p in node.places
             for letter in letters_in(p)
         }
+        for head, body in definitions:  # as c is in μ_c = Σ_n x_nc
+            own = {letter for item in sum(head.symbol.below, ()) for letter in letters_in(item)}
+            parts = {part for s in (body.walk() if body else ()) if isinstance(s, Symbol) for part in s.below} - set(
+                head.symbol.below
+            )
+            for run in ({letter for item in part for letter in letters_in(item)} for part in parts):
+                if run <= own | self.summed and run & self.indices:
+                    self.indices |= run
         self.indices -= self.size_letters - {"t"}
         self.from_zero = any(isinstance(node, Big) and node.low == Number("0") for node in nodes)
         bound = set(map(_core, _summed_symbols(nodes)))
@@ -186,7 +206,10 @@ class Names:
             core
             for core, found in spellings.items()
             if core not in bound
-            and any(not set(letters_in(Group("", sum(b, ())))) & self.indices and letter_of(b[0][0]) for b in found)
+            and any(
+                not set(letters_in(Group("", sum(b, ())))) & (self.indices | self.labels - {"y"}) and letter_of(b[0][0])
+                for b in found
+            )
         }
         labelled |= {"d"} - bound
         self.widths: dict[str, int] = {}  # how many indices an indexed letter takes, at most
@@ -196,7 +219,7 @@ class Names:
                 if runs and _core(symbol) not in labelled:
                     self.widths[_core(symbol)] = max(self.widths.get(_core(symbol), 0), sum(map(len, runs)))
                     self.indices |= (
-                        {i for run in runs for item in run for i in letters_in(item)} - self.size_letters - {"y"}
+                        {i for run in runs for item in run for i in letters_in(item)} - self.size_letters - self.labels
                     )
         numbered = {
             _core(head.symbol)
@@ -222,8 +245,27 @@ class Names:
         self.labels = {
             s.letter
             for s in labels
-            if isinstance(s, Symbol) and letter_of(s) not in self.indices and (s.letter == "y" or not s.is_bare)
+            if isinstance(s, Symbol) and letter_of(s) not in self.indices and (s.letter in self.labels or not s.is_bare)
         }
+
+    def _find_examples(self, nodes: list[Node], definitions: Sequence[tuple[Head, Node | None]]) -> None:
+        """Where one example's x is a vector, the i of another vector x_i counts examples."""
+        bodies = [node for head, body in definitions if body and head.parameters is None for node in body.walk()]
+        is_whole = any(x.letter == "x" and x.is_bare for x in _vectors(bodies))
+        letters = {letter_of(x.below[0][0]) for x in _vectors(nodes) if x.letter == "x" and len(sum(x.below, ())) == 1}
+        picked = {
+            node.letter
+            for node in nodes
+            if isinstance(node, Symbol) and not node.bold and letters & {letter_of(p[0]) for p in node.below}
+        }
+        if (
+            is_whole
+            and letters
+            and picked & {head.symbol.letter for head, _ in definitions if head.symbol.is_bare}
+            and not self.two_fonts
+        ):
+            has_target = Symbol("y") in bodies
+            self.example_letters = dict.fromkeys(("x", "y")[: 1 + has_target], letters - {None})
 
     def _is_indexing(self, part: tuple[Node, ...], is_indexed: bool) -> bool:
         """Whether a run of subscripts is made of indices, and has at least one that is not a number."""
@@ -241,7 +283,7 @@ class Names:
 
     def _known(self, item: Node, is_indexed: bool) -> bool:
         letters = {letter.rstrip("'") for letter in letters_in(item)}
-        return letters <= self.indices or (
+        return letters <= self.indices | self.labels - {"y"} or (
             letters <= self.indices | self.size_letters and (is_indexed or bool(letters & self.indices))
         )
 
@@ -287,6 +329,8 @@ class Names:
                 places += map(Number, digits) if 1 < len(digits) == width else part
             elif not (symbol.letter in self.functions and all(self._is_argument(item) for item in part)):
                 labels.append("".join(map(tex_of, part)))
+        if places and letter_of(places[0]) in self.example_letters.get(symbol.letter, ()):
+            example = places.pop(0)
         tags = []
         for tag in symbol.above:
             letters = set(letters_in(tag.items[0]))
@@ -302,9 +346,9 @@ class Names:
             else:
                 tags.append(f"[{tex_of(tag)}]" if tag.bracket else tex_of(tag))
         scripts = f"_{{{','.join(labels)}}}" * bool(labels) + f"^{{{''.join(tags)}}}" * bool(tags)
-        return Name(
-            (_upright(symbol.letter) + scripts).replace(" _", "_").replace(" ^", "^").strip(), tuple(places), example
-        )
+        is_bold = symbol.letter in self.two_fonts and (symbol.bold or places)
+        letter = rf"\mathbf{{{symbol.letter}}}" if is_bold else _upright(symbol.letter)
+        return Name((letter + scripts).replace(" _", "_").replace(" ^", "^").strip(), tuple(places), example)
 
     def _is_argument(self, item: Node) -> bool:
         """Whether a function's subscript only recalls its parameters, as in h_θ(x)."""
@@ -363,6 +407,18 @@ class Names:
                 return found
         found = {letter for child in node.children() for letter in self.free_letters(child)}
         return found - set(node.letters) if isinstance(node, Big) else found
+
+
+def _vectors(nodes: Iterable[Node]) -> Iterator[Symbol]:
+    """The symbols that are bold or transposed, or that follow a transpose."""
+    for node in nodes:
+        after = [b for a, b in pairwise(node.factors) if isinstance(a, Postfix)] if isinstance(node, Factors) else []
+        own = [node.base] if isinstance(node, Postfix) else [node] * (isinstance(node, Symbol) and node.bold)
+        yield from (part for part in (*after, *own) if isinstance(part, Symbol))
+
+
+def _in_both(letters: set[tuple[str, bool]]) -> set[str]:
+    return {letter for letter, bold in letters if bold and (letter, False) in letters}
 
 
 def is_bracket(node: Node) -> bool:

@@ -10,14 +10,17 @@ from typing import Any
 
 from symderive.calculus.judge import Proved
 from symderive.checking.notes.arrays import layout
+from symderive.checking.notes.glossary import Link
+from symderive.checking.notes.inputs import SYMMETRY
 from symderive.checking.notes.names import has_derivative, head_of
-from symderive.checking.notes.outline import Link, Outline, is_zero
+from symderive.checking.notes.outline import Outline
 from symderive.checking.notes.readings import Fork, Kind, Reading
+from symderive.checking.notes.repairs import SIGNS
 from symderive.checking.notes.report import Entry, NotesReport, Step, Verdict
+from symderive.checking.notes.roles import is_zero
 from symderive.checking.notes.statements import Statement
 from symderive.checking.notes.teaching import Lesson, example_of, explained, repaired, repairs_of
 from symderive.checking.notes.trials import NEVER, Trial, Trials
-from symderive.checking.notes.variables import SYMMETRY
 from symderive.syntax.latex.documents import Document, read_document
 from symderive.syntax.latex.tokens import spelled
 from symderive.syntax.latex.tree import Derivative, Group, Node
@@ -101,7 +104,7 @@ class Proofreader:
             return Outcome(None, role)
         caught = next((other for other in tried if other.equation and other.fault and not other.found), None)
         lesson = repaired(self.trials, link, trial, repairs_of(self.trials, link))
-        if at == 0 and not lesson and self._is_redefinition(link, trial):
+        if at == 0 and self._is_redefinition(link, trial, lesson):
             head = head_of(left.node)
             assert head is not None
             self.outline.define(head, right, statement)
@@ -113,7 +116,11 @@ class Proofreader:
                 if is_slip and lesson
                 else Outcome(_step(link, "unread", trial.fault))
             )
-        doubt = trial.equation.doubt or next(iter(trial.equation.scope.guesses), "")
+        is_strained = not tried[0].equation and any(
+            fork.kind is Kind.SHAPE and not any(fork in habit for habit in self.trials.habits)
+            for fork in trial.reading.changes
+        )
+        doubt = trial.equation.doubt or next(iter(trial.equation.scope.guesses), tried[0].fault * is_strained)
         if caught and self._is_excuse(caught, link, lesson):
             return Outcome(_step(link, "unread", caught.fault))
         if not trial.found or (doubt and not (lesson and not trial.equation.doubt)):
@@ -135,7 +142,7 @@ class Proofreader:
         return caught.fault != NEVER and not (caught.equation and caught.equation.scope.clash and lesson)
 
     def _wrong(self, link: Link, trial: Trial, lesson: Lesson, reason: str) -> Outcome:
-        step = _step(link, "wrong", reason, counterexample=example_of(trial), **lesson._asdict())
+        step = _step(link, "wrong", reason, counterexample=example_of(self.trials, trial), **lesson._asdict())
         return Outcome(step, trial=trial)
 
     def _claims_nothing(self, link: Link, trial: Trial) -> str:
@@ -149,6 +156,10 @@ class Proofreader:
             return "an equation to solve"
         if at == 0 and self.outline.is_estimate([left, right]) and not isinstance(left, Derivative):
             return "an equation to solve"
+        moving = [self._variables(side, statement) for side in (left, right)]
+        is_open = at == 0 and is_last and not (head_of(left) or has_derivative(left) or has_derivative(right))
+        if is_open and moving[0] != moving[1] and not all(moving) and self.outline.names.families([right]):
+            return "an equation to solve"
         is_fact = (
             self.outline.names.families([left]) <= self.outline.declared.distributions
             and not has_derivative(left)
@@ -160,6 +171,12 @@ class Proofreader:
             else ""
         )
 
+    def _variables(self, node: Node | None, statement: Statement) -> set[str]:
+        """The inputs that a side rests on, of those that something has been differentiated by."""
+        outline, keys = self.outline, self.outline.names.families([node])
+        used = keys.union(*(outline.inputs(key, statement.place) for key in keys)) - outline.definitions.keys()
+        return {key for key in used if outline.variables.get(key, statement.place) < statement.place}
+
     def _is_case(self, link: Link) -> bool:
         """Whether a zero is the value of a derivative that nobody would set to zero, since it is of no loss."""
         first = link.statement.sides[0].node
@@ -170,7 +187,7 @@ class Proofreader:
         )
         return any(self.outline.is_used(key) for key in keys)
 
-    def _is_redefinition(self, link: Link, trial: Trial) -> bool:
+    def _is_redefinition(self, link: Link, trial: Trial, lesson: Lesson | None) -> bool:
         """Whether a name that was defined before is given another meaning."""
         statement, outline = link.statement, self.outline
         head = head_of(statement.sides[0].node)
@@ -180,8 +197,14 @@ class Proofreader:
             return False
         old = outline.definition(outline.key(head.symbol, head.parameters), statement.place)
         if old is None:
-            return head.parameters is not None and head.symbol.letter not in ("log", "exp", "tanh", "tr", "det")
+            return (
+                not lesson
+                and head.parameters is not None
+                and head.symbol.letter not in ("log", "exp", "tanh", "tr", "det")
+            )
         if has_derivative(old.body.node) and not has_derivative(statement.sides[1].node):
+            return False
+        if lesson and (lesson.hint == SIGNS or old.statement.section == statement.section):
             return False
         known = outline.inputs(old.key, statement.place) | outline.declared.sizes | {old.key}
         has_news = any(

@@ -46,6 +46,7 @@ class Reach:
     outer: Collection[str]
     takes: Callable[[Symbol, tuple[Node, ...]], bool]
     kind: Kind = Kind.LOCAL
+    leading: Node | None = None  # a side's first factor. If that is a derivative, it covers a whole product
 
     def __call__(self, node: Node) -> Node:
         if isinstance(node, Terms):
@@ -124,7 +125,11 @@ class Reach:
                 n for n in range(own, len(rest)) if rest[n][0] not in ("", "/") or isinstance(rest[n][1], Derivative)
             ]
             is_name = own and isinstance(rest[0][1], Symbol) and rest[0][1].letter.removeprefix(r"\mathcal{")[0] in "LJ"
-            ends = [own, *stops[:1], len(rest)] if is_name else [*stops[:1], len(rest), own]
+            ends = (
+                [own, *stops[:1], len(rest)]
+                if is_name
+                else [*stops[:1], len(rest), *[own] * (first is not self.leading)]
+            )
             end = self.reading.pick(Fork(self.kind, "derivative", (first, *rest)), list(dict.fromkeys(ends)))
             return replace(first.mapped(self), body=self._product(rest[:end])), rest[end:]
         function, power = (first.base, first.exponent) if isinstance(first, Power) else (first, None)

@@ -22,7 +22,7 @@ from symderive.syntax.latex.tree import (
     Terms,
 )
 
-_SIGN, _FACTOR = "Look at the signs.", "A factor is missing, or there is one too many."
+SIGNS, _FACTOR = "Look at the signs.", "A factor is missing, or there is one too many."
 _LAYOUT, _SYMBOL = "Look at the transposes, and at which indices are summed.", "One symbol or number is wrong."
 
 
@@ -73,14 +73,14 @@ class Repairs:
                 else (start, start, "-")
             )
             if before not in ("^", "_"):
-                yield Repair(self.edited(*change), f"The sign of {self.text(term)} is wrong.", _SIGN)
+                yield Repair(self.edited(*change), f"The sign of ${self.text(term)}$ is wrong.", SIGNS)
 
     def layouts(self) -> Iterator[Repair]:
         for node in self.nodes:
             if isinstance(node, Postfix) and node.sign == "T" and node.base.span[1] < node.span[1]:
                 yield Repair(
                     self.edited(node.base.span[1], node.span[1], ""),
-                    f"{self.text(node.base)} should not be transposed.",
+                    f"${self.text(node.base)}$ should not be transposed.",
                     _LAYOUT,
                 )
             for place, part in enumerate(node.factors if isinstance(node, Factors) else ()):
@@ -91,11 +91,11 @@ class Repairs:
                 ):
                     tex = f"{{{self.text(part)}}}" if isinstance(part, Symbol) and part.above else self.text(part)
                     yield Repair(
-                        self.edited(*part.span, tex + r"^\top"), f"{self.text(part)} needs a transpose.", _LAYOUT
+                        self.edited(*part.span, tex + r"^\top"), f"${self.text(part)}$ needs a transpose.", _LAYOUT
                     )
                 if isinstance(part, Big) and part.body is None:
                     yield Repair(
-                        self.edited(*part.span, ""), f"The sum {self.text(part)} should not be there.", _LAYOUT
+                        self.edited(*part.span, ""), f"The sum ${self.text(part)}$ should not be there.", _LAYOUT
                     )
                 elif (
                     place
@@ -105,7 +105,7 @@ class Repairs:
                     swapped = f"{self.text(part)} {node.signs[place]} {self.text(before)}"
                     yield Repair(
                         self.edited(before.span[0], part.span[1], swapped),
-                        f"{self.text(before)} and {self.text(part)} are in the wrong order.",
+                        f"${self.text(before)}$ and ${self.text(part)}$ are in the wrong order.",
                         _LAYOUT,
                     )
         whole = spelled(self.tokens)
@@ -135,7 +135,7 @@ class Repairs:
                 letter for letter in letters if letter != self.text(place) and place.span[0] < place.span[1]
             ):
                 yield Repair(
-                    self.edited(*place.span, letter), f"The index {self.text(place)} should be {letter}.", _SYMBOL
+                    self.edited(*place.span, letter), f"The index ${self.text(place)}$ should be ${letter}$.", _SYMBOL
                 )
         for node in self.nodes:
             if isinstance(node, Number) and node.text.isdecimal() and not any(node is place for place in scripts):
@@ -149,7 +149,7 @@ class Repairs:
                     is_signed = bool(node.signs[place] or (not place and node.signs[1]))
                     start, end = part.span[0] - (is_signed and place > 0), part.span[1] + (is_signed and not place)
                     yield Repair(
-                        self.edited(start, end, ""), f"The factor {self.text(part)} should not be there.", _FACTOR
+                        self.edited(start, end, ""), f"The factor ${self.text(part)}$ should not be there.", _FACTOR
                     )
         terms = [term for term in self._terms() if self.tokens[term.span[0] - 1].text not in ("^", "_")][:6]
         for tex in ("2", r"\frac{1}{2}", *self._borrowed()):
@@ -157,7 +157,9 @@ class Repairs:
                 is_leading = tex[0] in "2" or tex.startswith(r"\frac{1}")
                 place = term.span[not is_leading]
                 change = f"{tex} " + r"\cdot " * self.tokens[place].text.isdecimal() if is_leading else rf"\, {tex}"
-                yield Repair(self.edited(place, place, change), f"{self.text(term)} lacks the factor {tex}.", _FACTOR)
+                yield Repair(
+                    self.edited(place, place, change), f"${self.text(term)}$ lacks the factor ${tex}$.", _FACTOR
+                )
 
     def _borrowed(self) -> list[str]:
         """The short factors of the other sides, and of the definitions."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
 
 from sympy import Expr, Mul, Pow
 
@@ -20,6 +21,8 @@ from symderive.checking.notes.declarations import BETWEEN
 from symderive.checking.notes.readings import Fork, Kind
 from symderive.syntax.latex.tokens import Unreadable
 from symderive.syntax.model import Model
+
+T = TypeVar("T")
 
 
 @dataclass(eq=False)
@@ -52,11 +55,15 @@ class Variable:
     order: int = 0
     given: Quantity | None = None  # a model's, if the name comes from one
 
+    def stored(self, own: Iterable[T], hidden: Iterable[T]) -> tuple[T, ...]:
+        """An input's hidden axes come first, since a domain speaks of the last. A line's first axis is its time."""
+        return (*own, *hidden) if self.line else (*hidden, *own)
+
     @property
     def quantity(self) -> Quantity:
         if self.given:
             return self.given
-        shape = tuple(axis.size for axis in (*self.shape, *self.hidden.values()))
+        shape = tuple(axis.size for axis in self.stored(self.shape, self.hidden.values()))
         role: Role = "defined" if self.line else "target" if self.domain and self.domain.values else "input"
         return Quantity(self.name, role, shape, self.order, self.domain)
 

@@ -48,12 +48,9 @@ class Speller(LatexPrinter):
             variable = self.scope.variables[leaf.quantity.name]
             if variable.is_stand_in and not variable.line:
                 raise Unreadable("it has a function that the document leaves open")
-            own = [self.subscript(place) for place in leaf.at[: len(variable.shape)]]
-            example = [
-                self.subscript(p)
-                for name, p in zip(variable.hidden, leaf.at[len(own) :], strict=True)
-                if name == EXAMPLE
-            ]
+            kinds = variable.stored([""] * len(variable.shape), variable.hidden)
+            written = [(kind, self.subscript(place)) for kind, place in zip(kinds, leaf.at, strict=False)]
+            own, example = ([text for kind, text in written if kind == wanted] for wanted in ("", EXAMPLE))
             name = variable.name.removesuffix("_{·}")
             name = f"{{{name}}}" if (own and "_" in name) or (example and "^" in name) else name
             below = f"_{{{(',' if any(len(place) > 1 for place in own) else '').join(own)}}}" * bool(own)

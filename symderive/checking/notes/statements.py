@@ -9,11 +9,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from symderive.syntax.latex.chains import Chain
-from symderive.syntax.latex.grammar import WORDS, parse
-from symderive.syntax.latex.tokens import Tokens, Unreadable, quoted
-from symderive.syntax.latex.tree import Big, Group, Node, Number, Power, Symbol, Terms, letter_of, ungrouped
+from symderive.syntax.latex.cursor import WORDS
+from symderive.syntax.latex.grammar import parse
+from symderive.syntax.latex.tokens import Tokens, Unreadable, quoted, spelled
+from symderive.syntax.latex.tree import Big, Derivative, Group, Node, Number, Power, Symbol, Terms, letter_of, ungrouped
 
 LAYERS = 4  # so that l − 1, l, l + 1 and L are four different layers
+_NEXT = {"i": "j", "j": "k", "k": "l"}
 _LAYER_LETTERS = ("l", r"\ell", "L")
 
 
@@ -91,7 +93,8 @@ def words_of(chains: Sequence[Chain]) -> set[str]:
                 and (head := re.fullmatch(r"([a-zA-Z]{2,})([_^].{1,8}|\([^()]*\))?", text))
             ):
                 heads.add(head[1])
-    return {
+    upright = (spelled(tokens) for chain in chains for tokens in chain.sides)
+    return {word for text in upright for word in re.findall(r"\\mathrm ?\{([a-zA-Z]{3,})\}", text)} | {
         word
         for word in heads
         if any(letter not in runs for letter in word) or len(word) > 3
@@ -126,6 +129,7 @@ class Layers:
         # A power of 1 is a layer, and so then are that letter's other bare numbers, and its companions'.
         counted = {base for base, item in raised if item == Number("1") or _shift(item)[0] in self.letters}
         self.counted = counted if any(item == Number("1") for _, item in raised) else set()
+        self.by_letter = not self.letters and _reuses_letters(statements)
         self.numbers = {int(item.text) for _, item in tags if isinstance(item, Number) and item.text.isdecimal()}
 
     def is_generic(self, nodes: Iterable[Node]) -> bool:
@@ -155,11 +159,57 @@ class Layers:
             is_counted = node.base.letter in self.counted and isinstance(node.exponent, Number)
             if found := Group("[", (node.exponent,)) if is_counted else tag(node.exponent, self.letters):
                 return self.at(replace(node.base, above=(*node.base.above, found), span=node.span), values)
+        if isinstance(node, Symbol) and self.by_letter and (own := _units(node)) and not node.above:
+            return replace(node, above=(Group("[", (Symbol(own),)),))
         if isinstance(node, Symbol):
             moved = {part: found for part in node.below if len(part) == 1 and (found := tag(part[0], self.below))}
             above = (*(tag(own.items[0], self.letters) or own for own in node.above), *moved.values())
             node = replace(node, above=above, below=tuple(part for part in node.below if part not in moved))
         return node.mapped(lambda child: self.at(child, values))
+
+
+def _units(symbol: Symbol) -> str:
+    letters = [(letter_of(item) or "?").rstrip("'") for part in symbol.below for item in part]
+    return "".join(letters) if set(letters) <= set("hijklm") and (symbol.letter, len(letters)) != (r"\delta", 2) else ""
+
+
+def _reuses_letters(statements: Sequence[Statement]) -> bool:
+    """Whether only the index tells layers apart, as in a_k = Σ_j w_kj z_j with z_j = h(a_j), or else a cycle."""
+    uses: dict[str, set[str]] = {}
+    for statement in (s for s in statements if s.signs[:1] == ["="]):
+        head, body = statement.sides[0].node, statement.sides[1].nodes
+        if (
+            isinstance(head, Symbol)
+            and len(_units(head)) == 1
+            and not head.above
+            and not any(isinstance(n, Derivative) for n in body)
+        ):
+            uses.setdefault(head.letter, set()).update(
+                n.letter for n in body if isinstance(n, Symbol) and _units(n) and not n.above and n != head
+            )
+    summed = {
+        s.sides[0].node.letter
+        for s in statements
+        if isinstance(s.sides[0].node, Symbol) and any(isinstance(n, Big) for n in s.nodes)
+    }
+    return any(name in uses.get(other, ()) for name in uses.keys() & summed for other in uses[name] - {name})
+
+
+def next_layer(statement: Statement) -> Statement:
+    """The statement with j for i and k for j."""
+
+    def shifted(node: Node) -> Node:
+        if isinstance(node, Big):
+            node = replace(node, letters=tuple(_NEXT.get(letter, letter) for letter in node.letters))
+        return (
+            replace(node, letter=_NEXT[node.letter])
+            if isinstance(node, Symbol) and node.letter in _NEXT
+            else node.mapped(shifted)
+        )
+
+    return replace(
+        statement, sides=tuple(replace(side, node=side.node and shifted(side.node)) for side in statement.sides)
+    )
 
 
 def _shift(item: Node) -> tuple[str, int]:

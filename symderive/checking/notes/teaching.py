@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from symderive.algebra.partials import Partial
 from symderive.algebra.trees import holds, length
 from symderive.calculus.chain import worked_out
 from symderive.calculus.simplify import Simplifier
+from symderive.checking.notes.glossary import Link
 from symderive.checking.notes.names import EXAMPLE
-from symderive.checking.notes.outline import Link
 from symderive.checking.notes.readings import Reading
 from symderive.checking.notes.repairs import Repair, Repairs
 from symderive.checking.notes.report import Example
@@ -63,33 +63,36 @@ def explained(trials: Trials, trial: Trial) -> Lesson:
     equation = trial.equation
     assert equation is not None
     speller, program = Speller(equation.scope, equation.letters), equation.program
-    diagnosis = hint = correction = None
+    entries = "".join(map(speller.letter, equation.entries))
+
+    def short(expr: Expr) -> str | None:
+        """An array is given by its general entry."""
+        if length(expr) > 4 * _LONGEST_CORRECTION or holds(expr, Partial):
+            return None
+        best = min(expr, Simplifier(program)(expr), key=length)
+        text = speller.doprint(best) if length(best) < _LONGEST_CORRECTION else None
+        return rf"\left[{text}\right]_{{{entries}}}" if text and entries else text
+
+    lesson = Lesson("No single slip accounts for it.", "Work this step again.")
     with suppress(ModelError):
-        truth = worked_out(equation.left, program)
+        truth, claimed = worked_out(equation.left, program), worked_out(equation.right, program)
+        lesson = lesson._replace(correction=short(truth))
+        judge = trials.judge(program)
         if equation.guard == 1 and (
-            slip := explain(
-                trials.judge(program), truth, worked_out(equation.right, program), trial.found, speller.doprint
-            )
+            slip := explain(judge, truth, claimed, trial.found, lambda part: f"${speller.doprint(part)}$")
         ):
-            diagnosis, hint = slip.sentence, slip.hint
-        if length(truth) < 4 * _LONGEST_CORRECTION and not equation.sides[0].rank:
-            forms: Iterator[Expr] = iter([Simplifier(program)(truth), truth])
-            correction = next(
-                (
-                    speller.doprint(form)
-                    for form in forms
-                    if length(form) < _LONGEST_CORRECTION and not holds(form, Partial)
-                ),
-                None,
-            )
-    return Lesson(diagnosis, hint, correction)
+            return lesson._replace(diagnosis=slip.sentence, hint=slip.hint)
+        if gap := short(claimed - truth):
+            return lesson._replace(diagnosis=f"The right side exceeds the left by ${gap}$.")
+    return lesson
 
 
-def example_of(trial: Trial) -> Example | None:
+def example_of(trials: Trials, trial: Trial) -> Example | None:
     equation, found = trial.equation, trial.found
     if equation is None or found is None:
         return None
-    scope = equation.scope
+    rounder = trials.judge(equation.program).refutes(*equation.guarded)
+    found, scope = rounder if rounder and math.isfinite(rounder.left - rounder.right) else found, equation.scope
     sizes = {
         name: length
         for name, axis in scope.named_sizes.items()
@@ -98,12 +101,9 @@ def example_of(trial: Trial) -> Example | None:
     shown = {
         q: value for q, value in found.values(*equation.guarded).items() if not scope.variables[q.name].is_stand_in
     }
-    values = {
-        q.name: _examples_first(value, len(q.shape)) if EXAMPLE in scope.variables[q.name].hidden else value
-        for q, value in shown.items()
-    }
+    values = {quantity.name: value for quantity, value in shown.items()}
     origins = {axis.size: scope.origin(axis) for axis in scope.axes}
-    entries = iter(("row", "column") if equation.sides[0].rank == 2 else ("entry",))
+    entries = iter(("row", "column") if len(equation.entries) == 2 else ("entry",))
     letters = {
         index: equation.letters.get(index) or next(entries, "next")
         for index in sorted(found.at, key=lambda index: index.label)
@@ -114,11 +114,3 @@ def example_of(trial: Trial) -> Example | None:
     }
     left, right = (value if math.isfinite(value) else None for value in (found.left, found.right))
     return Example({name: size.constant for name, size in sizes.items()}, values, indices, left, right)
-
-
-def _examples_first(value: list, rank: int) -> list:  # type: ignore[type-arg]
-    """The example's axis is stored last, and is shown first."""
-    if rank < 2:
-        return value
-    parts = [_examples_first(part, rank - 1) for part in value]
-    return [list(row) for row in zip(*parts, strict=True)]

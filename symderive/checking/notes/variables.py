@@ -10,39 +10,30 @@ from sympy import E, Expr, S, pi
 
 from symderive.algebra.brackets import Delta
 from symderive.algebra.leaves import Entry, Infinity, Position, Size, moved
-from symderive.algebra.quantities import DOMAINS, Domain
 from symderive.algebra.subscripts import Subscript
-from symderive.checking.notes.arrays import COLUMNS, ZERO, Array, Axis, Lie, Misfit, constant, transposed
+from symderive.checking.notes.arrays import COLUMNS, ZERO, Array, Misfit, constant, transposed
 from symderive.checking.notes.declarations import is_capital
-from symderive.checking.notes.names import EXAMPLE, Name
-from symderive.checking.notes.outline import Definition
-from symderive.checking.notes.places import LONGEST_AXIS, Places
+from symderive.checking.notes.glossary import Definition
+from symderive.checking.notes.inputs import Inputs
+from symderive.checking.notes.names import EXAMPLE, LOSSES, Name
 from symderive.checking.notes.reach import Reach
 from symderive.checking.notes.readings import Fork, Kind
 from symderive.checking.notes.scope import Frame, Letter, Variable
 from symderive.syntax.latex.tokens import Unreadable
-from symderive.syntax.latex.tree import Node, Number, Relation, Symbol, letter_of
+from symderive.syntax.latex.tree import Factors, Node, Relation, Symbol, letter_of
 
-SYMMETRIC = Domain("Real", "symmetric", symmetric=True)
-SYMMETRY = "symmetric"
-_TARGETS = ("y", "t", "Y", "T")
-_SQUARES = (*"ABCHKMPQRS", r"\Sigma", r"\Lambda", r"\Omega")  # the usual letters of symmetric matrices
-_ROWS = Fork(Kind.SHAPE, "vectors are rows")
 _LONGEST_CHAIN = 40  # of definitions, each resting on the next
 
 
 @dataclass
-class Variables(Places):
-    sections: range = range(0)  # those whose uses of a name say what shape it has
+class Variables(Inputs):
     settings: dict[str, Node] = field(default_factory=dict)  # the numbers that some names are set to
     used: dict[Definition, None] = field(default_factory=dict)
-    bounds: dict[str, Domain] = field(default_factory=dict)  # that the step's conditions put on inputs
-    examples: Axis | None = None
-    apart: dict[str, str] = field(default_factory=dict)
 
     def arranged(self, node: Node, outer: set[str]) -> Node:
         kind = Kind.HABIT if self.scope.defining else Kind.LOCAL
-        return Reach(self.outline.names, self.scope.reading, outer, self._takes, kind)(node)
+        leading = node.factors[0] if isinstance(node, Factors) else None
+        return Reach(self.outline.names, self.scope.reading, outer, self._takes, kind, leading)(node)
 
     def _takes(self, symbol: Symbol, arguments: tuple[Node, ...]) -> bool:
         key, families = self.outline.key(symbol), self.outline.names.families(arguments)
@@ -123,7 +114,7 @@ class Variables(Places):
             if variable.given:
                 rest = iter(own)
                 return Entry.read(variable.given, [0 if size == "1" else next(rest) for size in variable.given.shape])
-            return Entry.read(variable.quantity, (*own[stacked:], *hidden))
+            return Entry.read(variable.quantity, variable.stored(own[stacked:], hidden))
 
         shape = (*[variable.hidden[EXAMPLE]] * stacked, *variable.shape) if stacked else variable.shape
         return Array(
@@ -256,128 +247,6 @@ class Variables(Places):
             self.scope.variables[key].is_reread = True
         return self.scope.variables[key]
 
-    def _axes(self, sizes: Sequence[Node]) -> tuple[list[Axis], Lie]:
-        """The axes of a declared shape, less those of length 1."""
-        axes = []
-        for size in sizes:
-            form = self.form(size, Frame()) or {}
-            names = [key for key in form if isinstance(key, str)]
-            if len(names) == 1 and form[names[0]] == 1 and len(form.keys() - {None}) == 1:
-                self.scope.excess.setdefault(names[0], form.get(None, 0))
-                axes.append(
-                    self.scope.size(names[0]) if self.scope.excess[names[0]] == form.get(None, 0) else self.scope.axis()
-                )
-                axes[-1].root.is_firm = True
-            elif form != {None: 1}:
-                is_short = form.keys() == {None} and form[None] <= LONGEST_AXIS // 2
-                axes.append(
-                    self.scope.size(str(form[None]))
-                    if form.keys() == {None} and not is_short
-                    else self.scope.axis(form[None] if is_short else None)
-                )
-        return axes, "row" if len(sizes) == 2 and sizes[0] == Number("1") else "column"
-
-    def _rank(self, key: str, picked: int, want: int | None) -> int:
-        declared, reading = self.outline.declared, self.scope.reading
-        if key in self.apart:
-            return max(declared.rank(self.apart[key], self.sections) - 1, 0)
-        shown = max(picked, declared.rank(key, self.sections))
-        if key in declared.of_examples and key in _TARGETS and not picked and key not in self.outline.names.labels:
-            return reading.pick(
-                Fork(Kind.SHAPE, "rank", key), list(dict.fromkeys([declared.entries.get(key, want or 0), 0, 1]))
-            )
-        if shown:
-            others = (
-                [shown - 1]
-                if key in declared.bold_entries and shown > 1
-                else [1]
-                if is_capital(key) and shown == 2 and picked < 2
-                else []
-            )
-            return reading.pick(
-                Fork(Kind.HABIT if key in declared.bold_entries else Kind.SHAPE, "rank", key),
-                [shown, *others, *[shown + 1] * (picked == shown == 1)],
-            )
-        usual = min(want, 1 + is_capital(key)) if want else 2 * declared.is_matrix(key)
-        is_bias = key.startswith(("b", "c", r"\beta", r"\mu")) and usual > 0
-        is_number = key in (r"\lambda", r"\epsilon", r"\eta", r"\alpha", r"\tau")
-        options = (
-            [0]
-            if is_number and want is None
-            else dict.fromkeys([0 if is_number else usual, *((2, 1, 0) if is_capital(key) else (0, 1))])
-        )
-        return reading.pick(Fork(Kind.HABIT if is_bias else Kind.SHAPE, "rank", key), list(options))
-
-    def _input(self, key: str, picked: int, want: int | None) -> Variable:
-        scope, declared = self.scope, self.outline.declared
-        lie: Lie = "column"
-        if (shape := declared.shape(key, self.statement.place)) and not (
-            key in declared.of_examples
-            and key in _TARGETS
-            and len(shape.sizes) == 1
-            and not shape.has_example
-            and not declared.entries.get(key)
-        ):
-            own, lie = self._axes(shape.sizes)
-            axes = [*(scope.axis() for _ in range(max(shape.picked, picked - len(own)))), *own]
-            if key == "x" and len(axes) < declared.rank(key, self.sections):
-                axes.insert(0, scope.axis())
-        else:
-            axes = [scope.axis() for _ in range(self._rank(key, picked, want))]
-            if len(axes) == 1 and not picked:
-                lie = "row" if scope.reading.pick(_ROWS, {False: "", True: "Vectors are rows."}) else "column"
-        if key in self.outline.names.labels and len(axes) <= (self.outline.declared.label_places.get(key, 0)):
-            axes.append(scope.axis())
-        variable = scope.add(
-            Variable(key, tuple(axes), lie, {EXAMPLE: self._examples()} if key in declared.of_examples else {})
-        )
-        self._constrain(variable)
-        return variable
-
-    def _examples(self) -> Axis:
-        self.examples = self.examples or self.scope.axis()
-        return self.examples
-
-    def _constrain(self, variable: Variable) -> None:
-        """Give an input the values that it is declared to have, or those that people take for granted."""
-        declared, key, pick = self.outline.declared, variable.name, self.scope.reading.pick
-        variable.domain = (
-            DOMAINS["OneHot"] if key in self.outline.names.labels else declared.domains.get(key) or self.bounds.get(key)
-        )
-        if len(variable.shape) == 2 and not variable.domain:
-            may_be = key.startswith(_SQUARES) and not (
-                all(axis.root.is_firm for axis in variable.shape) and len({axis.root for axis in variable.shape}) > 1
-            )
-            if key in declared.symmetric or (
-                may_be and pick(Fork(Kind.HABIT, SYMMETRY, key), {False: "", True: f"{key} is symmetric."})
-            ):
-                self.scope.unify(*variable.shape)
-                variable.domain = SYMMETRIC
-        if (
-            key in _TARGETS
-            and key not in self.outline.names.labels
-            and not (variable.domain and not variable.domain.values)
-        ):
-            options: dict[Domain | str | None, str] = {variable.domain: ""}
-            options.setdefault(DOMAINS["Binary"], f"{key} is 0 or 1.")
-            if variable.shape:
-                options = {variable.domain: "", DOMAINS["Probs"]: f"The entries of {key} sum to 1."} | options
-                options |= (
-                    {}
-                    if declared.says(r"soft (?:label|target)|not one.hot")
-                    else {DOMAINS["OneHot"]: f"{key} is one-hot."}
-                )
-            if len(variable.shape) == 1:
-                options |= {letter: f"{key} is one-hot, with its 1 at {letter}." for letter in self.outline.classes}
-            chosen = pick(Fork(Kind.LOCAL, "values", key), options)
-            if isinstance(chosen, str):
-                variable.hidden[chosen], variable.domain = variable.shape[0], None
-                variable.line = lambda k, *hidden: Delta(k, hidden[-1])
-            else:
-                variable.domain = chosen
-        if len(variable.shape) and not variable.domain and not variable.line and key in declared.distributions:
-            variable.domain = DOMAINS["Probs"]
-
     def _opened(self, definition: Definition, frame: Frame, want: int | None) -> tuple[Array, list[Letter], Frame]:
         """The body of a definition, and the letters of the subscripts on its left side."""
         self.used[definition] = None
@@ -408,6 +277,8 @@ class Variables(Places):
         shown = (
             shape.picked + len(own) if shape else declared.rank(key, self.sections) or (picked + want if want else 0)
         )
+        if definition.head.symbol.letter in LOSSES and not count and shown:
+            shown = scope.reading.pick(Fork(Kind.SHAPE, "rank", key), [0, shown])
         is_cyclic = key in self.outline.inputs(key, self.statement.place)
         guess = (
             scope.reading.pick(

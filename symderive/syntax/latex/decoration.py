@@ -119,6 +119,8 @@ def undecorated(tokens: Tokens) -> list[Token]:
             if stream.peek() == "[" and (stream.peek(1).isdecimal() or stream.peek(1) in "-.") and _is_length(stream):
                 stream.optional()
             result += [] if result and result[-1].text == ROW else [token.saying(ROW)]
+        elif text == r"\pm" and result and result[-1].text == r"\{":
+            result += made("-1,", token)
         elif text == "." and stream.peek() == stream.peek(1) == ".":
             while stream.skip("."):
                 pass
@@ -153,7 +155,9 @@ def _words(command: Token, words: list[Token], stream: Stream, result: list[Toke
     is_name = text.isascii() and text.replace("-", "").replace("\\_", "").isalnum() and text.lower() not in _CONNECTIVES
     stands_apart = bool(result) and result[-1].text in (GAP, "&") and stream.peek() in ("", ROW, r"\end", r"\tag")
     is_math = command.text not in _TEXT or (is_name and not stands_apart) or (in_script and "$" not in text)
-    if is_math and text.lower() not in _CONNECTIVES:
+    if is_math and (
+        text.lower() not in _CONNECTIVES or (command.text not in _TEXT and stream.peek() in ("(", *_SIZED))
+    ):
         result.append(command.saying(r"\mathrm" if command.text in _TEXT else command.text))
         return braced
     inside, rest = Stream(words), list[Token]()

@@ -109,9 +109,7 @@ _TEX_CODE = re.compile(
     r"|(?<=\\end\{document\}).*",
     re.DOTALL,
 )
-_MARKDOWN_CODE = re.compile(
-    r"<!--.*?(?:-->|\Z)|(?<![$`])(`{1,2})[^`\n]+\1(?!\$)|(?<=\$)`|`(?=\$)|^(?: {0,3}>)+", re.S | re.M
-)
+_MARKDOWN_CODE = re.compile(r"<!--.*?(?:-->|\Z)|(`{1,2})[^`\n]+\1|^(?: {0,3}>)+", re.S | re.M)
 # What authors type to get TeX through Markdown. Each replacement is as long as what it replaces.
 _ESCAPES = {
     r"\\\\(?=[{}|,;!])": " \\\\",
@@ -141,7 +139,7 @@ def _markdown_tokens(name: str, text: str) -> list[Token]:
                 lines[first:end] = [""] * (end - first)
         elif block.type in ("heading_open", "hr"):
             headings.add(first + 1)
-    text = _blanked("\n".join(lines), _MARKDOWN_CODE)
+    text = _blanked(re.sub(r"\$`([^`]+)`\$", r"$ \1 $", "\n".join(lines)), _MARKDOWN_CODE)
     doubled = len(re.findall(r"(?<!\\)\\\\(?:frac|partial)", text)) > len(
         re.findall(r"(?<!\\)\\(?:frac|partial)", text)
     )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symderive.syntax.latex.tokens import Unreadable
-from symderive.syntax.latex.tree import Big, Dots, Factors, Node, Number, Symbol, Terms
+from symderive.syntax.latex.tree import Big, Dots, Factors, Node, Number, Power, Symbol, Terms
 
 
 def general_term(items: Sequence[Node], place: int, word: str, letter: str = "ι") -> tuple[Big, int]:
@@ -19,9 +19,16 @@ def general_term(items: Sequence[Node], place: int, word: str, letter: str = "ι
     if body is None or len(pairs) != 1 or not isinstance(low, Number) or not low.text.isdecimal():
         raise Unreadable(r"the terms around the ellipsis follow no plain pattern. Write them with \sum")
     start, first = place - 1, int(low.text)
-    while start and items[start - 1] == body.substituted(Symbol(letter), Number(str(first - 1))):
+    while start and items[start - 1] in _at(body, Symbol(letter), first - 1):
         start, first = start - 1, first - 1
     return Big(word, (letter,), Number(str(first)), high, body=body), start
+
+
+def _at(body: Node, letter: Symbol, number: int) -> list[Node]:
+    """The ways to write one term, such as x for x¹."""
+    term = body.substituted(letter, Number(str(number)))
+    is_power = isinstance(body, Power) and body.exponent == letter and number in (0, 1)
+    return [term, body.base if number else Number("1")] if isinstance(body, Power) and is_power else [term]
 
 
 def _common(first: Node, last: Node, letter: Symbol, pairs: set[tuple[Node, Node]]) -> Node | None:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import TypeVar
 
 from symderive.syntax.latex.chains import COMPARISONS
-from symderive.syntax.latex.decoration import GAP, REMARK, ROW
+from symderive.syntax.latex.cursor import ACCENTS, BARS, WORDS
+from symderive.syntax.latex.decoration import DEEPEST, GAP, REMARK, ROW
 from symderive.syntax.latex.ellipses import listed, without_dots
-from symderive.syntax.latex.tokens import GREEK, OPENERS, Tokens, Unreadable, partners, spelled
+from symderive.syntax.latex.operators import Operators
+from symderive.syntax.latex.tokens import GREEK, Tokens, Unreadable, spelled
 from symderive.syntax.latex.tree import (
     Big,
     Cases,
@@ -33,15 +34,10 @@ from symderive.syntax.latex.tree import (
 
 LONGEST_SIDE = 3000  # tokens: about a page
 # Words that people type with or without a backslash.
-WORDS = """softmax softplus sigmoid logsumexp logit relu tanh sinh cosh sech sqrt sign diag trace log exp det sin cos
-    tan sgn max min erf ln tr arctan""".split()  # noqa: SIM905
 _LETTERS = {*("\\" + name for name in GREEK), *("\\" + name.title() for name in GREEK), r"\ell", r"\infty"}
-_ACCENTS = (r"\hat", r"\bar", r"\tilde", r"\dot", r"\check", r"\mathcal", r"\mathbb")
 _TIMES = (r"\cdot", r"\times", r"\odot", r"\otimes", r"\oslash", "*", ".", "/", r"\div", "@")
-_BARS = {"|": "|", r"\|": r"\|", r"\lvert": r"\rvert", r"\lVert": r"\rVert"}
 _ENDS = ("", "+", "-", r"\rvert", r"\rVert")
 _BIG = {r"\sum": "sum", r"\prod": "prod", r"\max": "max", r"\min": "min", r"\Sigma": "sum"}
-N = TypeVar("N", bound=Node)
 
 
 def parse(tokens: Tokens, words: Collection[str] = ()) -> Node:
@@ -49,55 +45,18 @@ def parse(tokens: Tokens, words: Collection[str] = ()) -> Node:
     if len(tokens) > LONGEST_SIDE:
         raise Unreadable("it is too long. Name its parts")
     try:
-        return _Parser(tokens, words).between(0, len(tokens))
+        node = _Parser(tokens, words).between(0, len(tokens))
     except RecursionError as error:
         raise Unreadable("it is nested too deeply") from error
+    level = [node]
+    for _ in range(DEEPEST):
+        level = [child for part in level for child in part.children()]
+    if level:
+        raise Unreadable("it is nested too deeply")
+    return node
 
 
-class _Parser:
-    def __init__(self, tokens: Tokens, words: Collection[str]) -> None:
-        self.tokens, self.closes = tokens, partners(tokens)
-        self.words = sorted({*WORDS, *words}, key=len, reverse=True)
-        self.at, self.end, self.bar = 0, len(tokens), ""  # `bar` would close the innermost pair of bars
-
-    def peek(self, ahead: int = 0) -> str:
-        while self.at < self.end and (self.tokens[self.at].text in (GAP, ROW, "&") or self.is_remark(self.at)):
-            self.at += 1
-        return self.tokens[self.at + ahead].text if self.at + ahead < self.end else ""
-
-    def is_remark(self, place: int) -> bool:
-        return self.tokens[place].text.startswith(REMARK)
-
-    def skip(self, *texts: str) -> bool:
-        found = self.peek() in texts
-        self.at += found
-        return found
-
-    def since(self, start: int, node: N) -> N:
-        return replace(node, span=(start, self.at))
-
-    def stuck(self) -> Unreadable:
-        if not (text := self.peek()):
-            return Unreadable(
-                "something is missing at the end of " + (spelled(self.tokens[: self.end][-8:]) or "a side")
-            )
-        if text in (*OPENERS, *OPENERS.values(), *_BARS, *_BARS.values()):
-            return Unreadable(f"the bracket {text} has no partner")
-        return Unreadable(
-            f"{text} is not known" + r". If it is a macro, define it with \newcommand" * text[1:].isalpha()
-        )
-
-    def cuts(self, start: int, end: int, *separators: str) -> list[tuple[int, int]]:
-        """The stretches between these separators, outside all brackets."""
-        found, first = [], start
-        while start < end:
-            text = self.tokens[start].text
-            if text in separators or (REMARK in separators and self.is_remark(start)):
-                found.append((first, start))
-                first = start + 1
-            start = self.closes.get(start, start) + 1
-        return [*found, (first, end)]
-
+class _Parser(Operators):
     def between(self, start: int, end: int) -> Node:
         """All that stands between two places."""
         for sign, kind in ((r"\over", self.fraction), (r"\choose", self.binomial)):
@@ -115,25 +74,6 @@ class _Parser:
         finally:
             self.at, self.end, self.bar = saved
         return node
-
-    def argument(self) -> tuple[int, int]:
-        """The inside of the next braces, or the next token with its own argument."""
-        if not (text := self.peek()):
-            raise self.stuck()
-        start = self.at
-        if text == "{" and self.closes.get(start, self.end) < self.end:
-            self.at = self.closes[start] + 1
-            return start + 1, self.at - 1
-        self.at += 1
-        for _ in range(2 if text == r"\frac" else text in (*_ACCENTS, r"\mathrm", r"\mathbf", "-")):
-            self.argument()
-        if text == "(" and start in self.closes:  # x^(i), as typed in plain text
-            self.at = self.closes[start] + 1
-        return start, self.at
-
-    def text(self, start: int, end: int) -> str:
-        """The tokens between two places, without braces and upright fonts."""
-        return "".join(token.text for token in self.tokens[start:end] if token.text not in ("{", "}", r"\mathrm"))
 
     def terms(self) -> Node:
         signs, terms, start = list[int](), list[Node](), self.at
@@ -259,14 +199,14 @@ class _Parser:
             return self.since(
                 start, (self.fraction if text == r"\frac" else self.binomial)(self.argument(), self.argument())
             )
-        if text in (*_ACCENTS, r"\mathrm", r"\mathbf", r"\bf"):
+        if text in (*ACCENTS, r"\mathrm", r"\mathbf", r"\bf"):
             return self.since(start, self.styled(text, *self.argument()))
         if text in (r"\nabla", r"\partial"):
             return self.since(start, self.nabla(text))
         if text == r"\dots":
             return Dots()
-        if text in _BARS:
-            outer, self.bar = self.bar, _BARS[text]
+        if text in BARS:
+            outer, self.bar = self.bar, BARS[text]
             inside = self.terms()
             if not self.skip(self.bar):
                 raise Unreadable(f"the bar {text} has no partner")
@@ -327,11 +267,11 @@ class _Parser:
         def restyled(node: Node) -> Node:
             if isinstance(node, Symbol):
                 return (
-                    replace(node, letter=f"{style}{{{node.letter}}}") if style in _ACCENTS else replace(node, bold=True)
+                    replace(node, letter=f"{style}{{{node.letter}}}") if style in ACCENTS else replace(node, bold=True)
                 )
             if isinstance(node, Power | Postfix):
                 return replace(node, base=restyled(node.base))
-            if style in _ACCENTS:
+            if style in ACCENTS:
                 raise Unreadable(f"{style} stands over more than one letter")
             return node if isinstance(node, Big) else node.mapped(restyled)
 
@@ -381,109 +321,6 @@ class _Parser:
         n, k = self.between(*above), self.between(*below)
         return Fraction(Postfix("!", n), Factors(("", ""), (Postfix("!", k), Postfix("!", Terms((1, -1), (n, k))))))
 
-    def differential(self, place: int) -> int:
-        """The place after the ∂ or d that stands here, or 0."""
-        texts = [token.text for token in self.tokens[place : min(place + 4, self.end)]]
-        for spelling in (
-            [r"\partial"],
-            ["d"],
-            [r"\delta"],
-            [r"\mathrm", "d"],
-            [r"\mathrm", "{", "d", "}"],
-            ["{", "d", "}"],
-        ):
-            if texts[: len(spelling)] == spelling:
-                return place + len(spelling)
-        return 0
-
-    def fraction(self, above: tuple[int, int], below: tuple[int, int]) -> Node:
-        above, below = self.unbraced(*above), self.unbraced(*below)
-        top, bottom = self.differential(above[0]), self.differential(below[0])
-        sign = self.text(above[0], top) if top else ""
-        is_name = sign != r"\partial" and bottom < below[1] and self.tokens[bottom].text in ("_", "^", "+", "-")
-        if not top or not bottom or bottom >= below[1] or sign != self.text(below[0], bottom) or is_name:
-            return Fraction(self.between(*above), self.between(*below))
-        order = 1
-        if top < above[1] and self.tokens[top].text == "^":
-            saved, self.at = self.at, top + 1
-            digits = self.text(*self.argument())
-            top, self.at, order = self.at, saved, {"2": 2, "3": 3, "": 1, "1": 1}.get(digits, 0)
-        starts = [
-            bottom,
-            *(after for p in range(bottom + 1, below[1]) if (after := self.same_sign(p, below[0], bottom))),
-        ]
-        ends = [*(after - (bottom - below[0]) for after in starts[1:]), below[1]]
-        by = [self.between(*part) for part in zip(starts, ends, strict=True)]
-        if order > len(by) == 1 and isinstance(by[0], Power) and by[0].exponent == Number(str(order)):
-            by = [by[0].base] * order
-        if order != len(by) and order != 1:
-            raise Unreadable("the order of this derivative is not plain")
-        body = self.between(top, above[1]) if top < above[1] else None
-        return Derivative("d" if sign == "d" else r"\partial", tuple(by), body)
-
-    def same_sign(self, place: int, start: int, end: int) -> int:
-        """The place after a repeat of the sign between `start` and `end`, if one stands here outside all braces."""
-        is_inside = any(
-            end <= opening < place < self.closes[opening] for opening in range(end, place) if opening in self.closes
-        )
-        is_script = self.tokens[place - 1].text in ("_", "^")
-        repeats = [t.text for t in self.tokens[place : place + end - start]] == [t.text for t in self.tokens[start:end]]
-        return place + end - start if repeats and not is_inside and not is_script else 0
-
-    def unbraced(self, start: int, end: int) -> tuple[int, int]:
-        while start < end and self.tokens[start].text == "{" and self.closes.get(start) == end - 1:
-            start, end = start + 1, end - 1
-        return start, end
-
-    def slashed(self) -> Node | None:
-        """∂a/∂b on one line."""
-        start, after = self.at, self.differential(self.at)
-        if not after or self.peek() == r"\delta" or self.text(after, after + 1) == "_":
-            return None
-        (_, slash), *rest = self.cuts(after, self.end, "/", "+", "-", r"\cdot", r"\times", r"\odot", "*")
-        if not rest or self.tokens[slash].text != "/" or not self.differential(slash + 1):
-            return None
-        self.at = slash + 1
-        for _ in range(1 + (self.text(after, after + 2) == "^2" or self.text(after, after + 4)[:2] == "^2")):
-            if following := self.differential(self.at):
-                self.at = following
-                self.factor()
-        return self.fraction((start, slash), (slash + 1, self.at))
-
-    def nabla(self, sign: str) -> Node:
-        by: list[Node | None] = [None]
-        order = 1
-        while (script := self.peek()) in ("_", "^"):
-            self.at += 1
-            place = self.argument()
-            if script == "_":
-                node = self.between(*place)
-                by = list(node.factors) if isinstance(node, Factors) and len(set(node.factors)) == 1 else [node]
-            elif self.text(*place) != "2":
-                raise Unreadable("the order of this derivative is not plain")
-            else:
-                order = 2
-        if sign == r"\partial" and by == [None]:
-            raise Unreadable(r"\partial stands with no variable below it")
-        return Derivative(sign, tuple(by * order if len(by) == 1 else by))
-
-    def is_sum(self) -> bool:
-        """Whether the \\Sigma just read has limits."""
-        return self.peek(1) == "{" and "=" in self.text(self.at, self.closes.get(self.at + 1, self.at))
-
-    def big(self, word: str, start: int) -> Big:
-        node = Big(word)
-        while (script := self.peek()) in ("_", "^"):
-            self.at += 1
-            place = self.unbraced(*self.argument())
-            if script == "^":
-                high = self.between(*place) if place[0] < place[1] else None
-                node = replace(node, high=high.sides[-1] if isinstance(high, Relation) else high)
-                continue
-            for part in self.cuts(*place, ",", ";", ":", "|", r"\mid", ROW, REMARK):
-                node = _limited(node, ungrouped(self.between(*part))) if part[0] < part[1] else node
-        return self.since(start, node)
-
 
 def _is_tag(group: Group) -> bool:
     """Whether a bracketed superscript is an example, a step or a layer, and not a power such as (1 − y) or (−1)."""
@@ -491,24 +328,3 @@ def _is_tag(group: Group) -> bool:
     if isinstance(item, Terms):
         return item.signs[0] == 1 and letter_of(item.terms[0]) is not None and item.terms[0].letter[-1] in "tlLkinTmj"  # type: ignore[attr-defined]
     return len(group.items) == 1 and (group.bracket != "(" or isinstance(item, Number) or letter_of(item) is not None)
-
-
-def _limited(big: Big, part: Node) -> Big:
-    """With one more part of its subscript: a letter, `i = 1`, `i ∈ S`, `1 ≤ i ≤ n` or a condition."""
-    if not isinstance(part, Relation):
-        letters = [letter_of(node) for node in (part.factors if isinstance(part, Factors) else [part])]
-        if None in letters:
-            raise Unreadable("the index of this sum is not a letter")
-        return replace(big, letters=(*big.letters, *filter(None, letters)))
-    first = letter_of(part.sides[0])
-    if part.signs == (r"\le", r"\le") and (middle := letter_of(part.sides[1])):
-        return replace(big, letters=(*big.letters, middle), low=part.sides[0], high=part.sides[2])
-    if first and first not in big.letters and (not big.letters or part.signs[0] in ("=", r"\in")):
-        big = replace(big, letters=(*big.letters, first))
-        if part.signs == ("=",) and big.low is None:
-            return replace(big, low=part.sides[1])
-        if part.signs == (r"\in",):
-            return replace(big, among=part.sides[1])
-        if part.signs == ("=",) and part.sides[1] == big.low:
-            return big
-    return replace(big, conditions=(*big.conditions, part))

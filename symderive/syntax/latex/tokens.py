@@ -104,7 +104,7 @@ def from_unicode(tokens: Tokens) -> list[Token]:
             opening = [] if script == tag else made(_SCRIPTS[tag] + "{}", token)
             result += opening
             result[-1:] = made(inner + "}", token)
-        elif text.isascii():
+        elif text.isascii() or len(text) > 1:
             last = len(result)
             result.append(token)
         else:

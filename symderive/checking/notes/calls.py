@@ -1,0 +1,186 @@
+"""Calls of functions, whether the document defines them or not, and the primes that differentiate them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from sympy import Expr, sin
+
+from symderive.algebra.leaves import Entry, free
+from symderive.algebra.quantities import Quantity
+from symderive.algebra.trees import with_entries
+from symderive.calculus.chain import derivative
+from symderive.checking.notes.arrays import Array, Misfit
+from symderive.checking.notes.derivatives import Derivatives
+from symderive.checking.notes.functions import ENTRYWISE, SEVERAL, USUAL, WHOLE, is_builtin
+from symderive.checking.notes.glossary import Definition
+from symderive.checking.notes.names import EXAMPLE, Names
+from symderive.checking.notes.reach import Call
+from symderive.checking.notes.readings import Fork, Kind
+from symderive.checking.notes.scope import Frame
+from symderive.syntax.latex.tokens import Unreadable
+from symderive.syntax.latex.tree import Big, Derivative, Node, Power, Relation, Symbol, ungrouped
+
+_ACTIVATIONS = {"sigmoid": "sigmoid|logistic", "tanh": "tanh|hyperbolic", "relu": "relu|rectif"}
+
+
+@dataclass
+class Calls(Derivatives):
+    def call(self, node: Call, frame: Frame, want: int | None) -> Array:
+        function, scope = node.function, self.scope
+        key = self.outline.key(function, node.arguments)
+        definition = self.definition(key) or self.definition(key := self.outline.key(replace(function, primes=0)))
+        if function.primes:
+            return self._primed_call(node, frame, want)
+        if definition:
+            return self._applied(definition, node, frame, want)
+        word = function.letter.lower()
+        if key in self.outline.borrowed:
+            return self.symbol(function, frame)
+        if (
+            word == "diag"
+            and len(own := self.outline.names.free_letters(node) - frame.bound.keys() - frame.free.keys()) == 1
+        ):
+            node = replace(node, arguments=(Big("stack", (*own,), body=node.arguments[0]),))  # diag(p_i)
+        if word in WHOLE and len(node.arguments) == 1:
+            return self.picked(
+                WHOLE[word](scope, self.lower(node.arguments[0], frame, 2 if word in ("tr", "det", "trace") else 1)),
+                self.outline.names.name(function).places,
+                frame,
+            )
+        if self._is_loss(function):
+            return self.loss(function, frame)
+        arguments = [self.lower(argument, frame, want) for argument in node.arguments]
+        if len(arguments) == (3 if word == "where" else 2) and word in SEVERAL:
+            return scope.entrywise(SEVERAL[word], *arguments)
+        if len(arguments) != 1 or (function.below and is_builtin(word) and word != "log"):
+            raise Unreadable(f"the function {key} is not defined. Define it with a formula")
+        if function.below and word == "log":
+            base = self.lower(function.below[0][0], frame)
+            return scope.entrywise(lambda u, b: ENTRYWISE["log"](u) / ENTRYWISE["log"](b), arguments[0], base)
+        return scope.entrywise(ENTRYWISE[word] if is_builtin(word) else self._undefined(function, key), arguments[0])
+
+    def _undefined(self, function: Symbol, key: str) -> Callable[[Expr], Expr]:
+        """A function that has no formula: a usual one, one that the words name, or else any function at all."""
+        scope = self.scope
+
+        def arbitrary(u: Expr) -> Expr:
+            a, b, c = (scope.stand_in(f"{key}:{n}")() for n in range(3))
+            return (2 + sin(u + a) + b * sin(u / 2 + c) / 4) / 4  # between 0 and 1, in case its logarithm is taken
+
+        options: dict[Callable[[Expr], Expr], str] = (
+            {USUAL[key][0]: f"{key} is {USUAL[key][1]}."} if key in USUAL else {}
+        )
+        if key == r"\psi" and self.outline.declared.says("digamma"):
+            return ENTRYWISE["digamma"]
+        options[arbitrary] = f"{key} is any function that works entry by entry."
+        if key not in USUAL or key == r"\sigma":
+            options |= {
+                ENTRYWISE[name]: f"{key} is {name}."
+                for name, words in _ACTIVATIONS.items()
+                if self.outline.declared.says(words) and ENTRYWISE[name] not in options
+            }
+        if key not in USUAL:
+            scope.guesses.append(f"the function {key} is not defined. Define it with a formula")
+        return scope.reading.pick(Fork(Kind.HABIT, "function", key), options)
+
+    def _applied(self, definition: Definition, node: Call, frame: Frame, want: int | None) -> Array:
+        names, indices = self.outline.names, self.outline.index_parameters(definition)
+        parameters, places = definition.head.parameters or (), list(names.name(node.function).places)
+        if len(parameters) != len(node.arguments):
+            if not all(isinstance(part, Symbol | Power | Relation) for part in node.arguments) and parameters:
+                raise Unreadable(
+                    f"{definition.key} is defined with {len(parameters)} arguments, not {len(node.arguments)}"
+                )
+            parameters = parameters[: len(node.arguments)] if len(node.arguments) == 1 else ()
+        arguments, examples = dict[str, Array](), []
+        for pair in zip(parameters, node.arguments, strict=False):
+            parameter, given = (part.sides[-1] if isinstance(part, Relation) else ungrouped(part) for part in pair)
+            own = names.name(parameter) if isinstance(parameter, Symbol) else None
+            theirs = names.name(given) if isinstance(given, Symbol) else None
+            if parameter in indices:
+                places.append(given)
+            elif (
+                own
+                and theirs
+                and own.family == theirs.family
+                and len(own.places) == len(theirs.places)
+                and own.family not in frame.arguments
+            ):
+                examples += [theirs.example] if theirs.example else []
+                if own.places and not names.name(definition.head.symbol).places:
+                    frame = frame.binding(
+                        {
+                            a: self.scope.letter(b, frame)
+                            for a, b in zip(map(str_of, own.places), map(str_of, theirs.places), strict=True)
+                        }
+                    )
+            elif own and not own.places:
+                arguments[own.family] = self.lower(given, frame, self.outline.declared.rank(own.family) or want)
+            elif parameter != given:
+                raise Unreadable(f"{definition.key} is called with an argument that its definition cannot take")
+        if not parameters:
+            examples = [name.example for symbol in names.symbols(node) if (name := names.name(symbol)).example]
+        if examples:
+            frame = frame.binding({EXAMPLE: self.scope.letter(str_of(examples[0]), frame)})
+        if arguments:
+            return self.inlined(definition, frame, frame.arguments | arguments, places)
+        return self.picked(
+            self.symbol(
+                replace(node.function, below=_unplaced(node.function, names)),
+                replace(frame, stacked=bool),
+                want,
+                definition.key,
+            ),
+            places,
+            frame,
+        )
+
+    def _primed_call(self, node: Call, frame: Frame, want: int | None) -> Array:
+        """f′(u) is the slope of f at a point of its own, which then takes the value u."""
+        if len(node.arguments) != 1:
+            raise Unreadable("a prime on a function of several arguments does not say which one moves")
+        point = Quantity(f"point{self.scope.label()}", "input")
+        placeholder = Symbol(point.name)
+        inner = replace(
+            frame, arguments=frame.arguments | {self.outline.key(placeholder): Array((), lambda: Entry(point))}
+        )
+        plain = replace(node.function, primes=0)
+        definition = self.definition(self.outline.key(plain, node.arguments))
+        if definition and not definition.head.parameters:
+            return self.primed(plain, node.function.primes, frame, node.arguments[0])
+        value, argument = (
+            self.call(Call(plain, (placeholder,)), inner, None),
+            self.lower(node.arguments[0], frame, want),
+        )
+        if value.rank:
+            raise Misfit(f"{plain.letter} has a prime, but is not a function of one number")
+
+        def slope(u: Expr) -> Expr:
+            expr = value.at()
+            for _ in range(node.function.primes):
+                expr = derivative(expr, Entry(point))
+            return with_entries(expr, [point], lambda _: u, free(u))
+
+        return self.scope.entrywise(slope, argument)
+
+    def primed(self, node: Node, order: int, frame: Frame, by: Node | None = None) -> Array:
+        """A prime with no variable named."""
+        if (
+            isinstance(node, Symbol)
+            and (found := self.definition(self.outline.key(node)))
+            and len(found.head.parameters or ()) == 1
+        ):
+            return self._primed_call(Call(replace(node, primes=order), found.head.parameters or ()), frame, None)
+        return self.derivative(Derivative("d", (by,) * order, node), frame)
+
+
+def str_of(place: Node | None) -> str:
+    if not isinstance(place, Symbol):
+        raise Unreadable("an argument's subscript is not a plain letter")
+    return place.letter
+
+
+def _unplaced(function: Symbol, names: Names) -> tuple[tuple[Node, ...], ...]:
+    return () if names.name(function).places else function.below

@@ -1,0 +1,288 @@
+"""What each relation of a document does: it defines, declares, sets a condition, or claims something."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+
+from symderive.checking.notes.functions import is_builtin
+from symderive.checking.notes.glossary import Glossary, Link
+from symderive.checking.notes.names import (
+    Head,
+    has_derivative,
+    head_of,
+    is_bracket,
+    letters_in,
+)
+from symderive.checking.notes.statements import Side, Statement
+from symderive.syntax.latex.tree import (
+    Big,
+    Derivative,
+    Dots,
+    Factors,
+    Group,
+    Node,
+    Number,
+    Postfix,
+    Power,
+    Relation,
+    Symbol,
+    Table,
+    Terms,
+    letter_of,
+)
+
+EQUALS = ("=", ":=", "=:")
+
+
+class Roles(Glossary):
+    def _sort(self, copies: list[Statement]) -> None:
+        last_zero = None
+        for statement in self.statements:
+            head = head_of(statement.sides[0].node)
+            if head and len(statement.sides) > 1 and statement.signs[0] in EQUALS:
+                self._note_split(head, statement.sides[1].node)
+        for statement in self.statements:
+            if (condition := self._condition(statement)) is not None:
+                self.conditions[statement.place] = condition
+                self.roles |= {Link(statement, at): "" for at in range(len(statement.signs))}
+                continue
+            if last_zero and (last_zero.section == statement.section or statement.chain.implied):
+                self.solving.add(statement.place)
+            for at, sign in enumerate(statement.signs):
+                if (role := self._role(statement, at, sign)) is not None:
+                    self.roles[Link(statement, at)] = role
+                if (
+                    at == 0
+                    and role == ""
+                    and has_derivative(statement.sides[1].node)
+                    and isinstance(statement.sides[1].node, Derivative)
+                ):
+                    self._repeat([copy for copy in copies if copy.place == statement.place])
+                if sign == "=" and is_zero(statement.sides[at + 1].node) and self.variables:
+                    last_zero = statement if min(self.variables.values()) <= statement.place else last_zero
+
+    def _note_split(self, head: Head, body: Node | None) -> None:
+        own = self.names.name(head.symbol)
+        is_list = isinstance(body, Table | Postfix) or (isinstance(body, Big) and body.word == "stack")
+        uses = (name for name in map(self.names.name, self.names.symbols(body)) if name.family == own.family)
+        is_picked = bool(own.places or own.example or head.picks)
+        if not (is_list or has_derivative(body)) and any(bool(n.places or n.example) != is_picked for n in uses):
+            self.split.add(own.family)
+
+    def _condition(self, statement: Statement) -> Relation | None:
+        """The statement, if it only says which case is meant or which value something has."""
+        nodes = [side.node for side in statement.sides if side.node]
+        if len(nodes) < max(2, len(statement.sides)) or any(map(has_derivative, nodes)):
+            return None
+        signs = set(statement.signs)
+        is_aside = not statement.chain.formula.displayed or statement.chain.follows is not None
+        of_indices = all(
+            set(letters_in(node)) <= self.names.indices | self.names.size_letters
+            and (letters_in(node) or isinstance(node, Number))
+            for node in nodes
+        )
+        of_labels = any(letter_of(node) in self.names.indices for node in nodes) and all(
+            isinstance(node, Symbol) for node in nodes
+        )
+        is_value = (
+            isinstance(nodes[0], Symbol)
+            and len(nodes) == 2
+            and all(isinstance(n, Number | Terms) for n in nodes[1].walk())
+        )
+        is_inequality = signs <= {"<", ">", r"\le", r"\ge", r"\ne"} and is_aside
+        is_condition = is_inequality or (
+            signs == {"="}
+            and (is_value or (is_aside and (of_labels or (of_indices and letter_of(nodes[0]) in self.names.indices))))
+        )
+        if is_value and isinstance(nodes[0], Symbol) and not is_aside and self.key(nodes[0]) in self.definitions:
+            return None
+        after = self.statements[statement.place + 1 : statement.place + 3]
+        is_range = any(
+            other.chain.formula is statement.chain.formula and other.sides[0].node == Dots() for other in after
+        )  # j = 1, …, n
+        return (
+            Relation((r"\ge",) if is_range and len(nodes) == 2 else tuple(statement.signs), tuple(nodes))
+            if is_condition
+            else None
+        )
+
+    def _role(self, statement: Statement, at: int, sign: str) -> str | None:
+        """Why this relation is not a step, which is nothing if it is a definition or a declaration."""
+        left, right = statement.sides[at : at + 2]
+        if sign not in EQUALS:
+            return "" if sign == r"\in" else "an update" if sign == r"\leftarrow" else "not an equation"
+        if at == 0 and self._is_update(left.node, right.node):
+            return "an update"
+        if at == 0 and self._is_size(left.node):
+            self.derived_sizes |= self.names.families([left.node])
+            return ""
+        if at == 0 and self._is_listing(left.node, right.node):
+            return ""
+        if (
+            at
+            and self._calls_a_word(left)
+            and self.roles.get(Link(statement, at - 1)) == ""
+            and (name := head_of(statement.sides[0].node))
+        ):
+            self.definitions[self.key(name.symbol, name.parameters)].pop()
+            self.define(name, right, statement)
+            return ""
+        for named, body in ((left, right), (right, left)) if at == 0 else ((left, right), (right, statement.sides[0])):
+            head = head_of(named.node)
+            if (
+                head is None
+                or not self._is_new(head, statement)
+                or ((at or named is right) and not (body.node and self._is_unused(head, statement)))
+            ):
+                continue
+            if self._is_solution(head, body, statement):
+                return "a solution of the equation before it"
+            self.define(head, body, statement)
+            return ""
+        return None
+
+    def _is_size(self, node: Node | None) -> bool:
+        """Whether this is a length that a shape was declared with. A step must hold whatever that length is."""
+        powers = (s.sides[-1].node for s in self.statements if s.signs == [r"\in"])
+        return (
+            isinstance(node, Symbol)
+            and not node.bold
+            and any(isinstance(p, Power) and node in p.exponent.walk() for p in powers)
+        )
+
+    def _calls_a_word(self, side: Side) -> bool:
+        """Whether a side calls a function that has only a name, so that the next side says what it means."""
+        runs = (node.factors for node in side.nodes if isinstance(node, Factors))
+        called = (a for run in runs for a, b in pairwise(run) if isinstance(a, Symbol) and is_bracket(b))
+        return any(
+            len(s.letter) > 2
+            and s.letter.isalpha()
+            and not s.bold
+            and not is_builtin(s.letter)
+            and s.letter not in self.names.functions
+            and self.key(s) not in self.definitions
+            for s in called
+        )
+
+    def _is_new(self, head: Head, statement: Statement) -> bool:
+        symbol = head.symbol
+        is_gradient = symbol.letter == "d" and head.parameters is not None
+        is_fixed = is_builtin(symbol.letter) and (head.parameters is not None or symbol.letter in ("log", "exp"))
+        is_entry = any(isinstance(place, Number) for place in self.names.name(symbol).places)
+        is_derived = symbol.primes and (
+            head.parameters is not None or self.names.name(symbol).family in self.definitions
+        )
+        is_known = symbol.letter in ("I", "1", "0") and not self.names.name(symbol).places
+        is_known = is_known or self.key(symbol) in self.borrowed
+        return (
+            not (is_gradient or is_fixed or is_entry or is_derived or is_known)
+            and self.key(symbol, head.parameters) not in self.definitions
+        )
+
+    def _is_unused(self, head: Head, statement: Statement) -> bool:
+        """Whether a name on the right of an `=` is met there for the first time."""
+        family = self.names.name(head.symbol).family
+        earlier = (side.node for s in self.statements[: statement.place] if s.signs for side in s.sides)
+        own = (side.node for side in statement.sides if head_of(side.node) != head)
+        later = (head_of(s.sides[0].node) for s in self.statements[statement.place + 1 :] if s.signs[:1] == ["="])
+        is_defined_later = any(other and self.names.name(other.symbol).family == family for other in later)
+        is_special = head.symbol.letter in (r"\delta", "e") and len(self.names.name(head.symbol).places) == 2
+        return not (is_defined_later or is_special or head.parameters) and family not in self.names.families(
+            [*earlier, *own]
+        )
+
+    def _is_update(self, left: Node | None, right: Node | None) -> bool:
+        first = right.terms[0] if isinstance(right, Terms) and len(right.terms) > 1 else None
+        if not isinstance(left, Symbol) or right is None:
+            return False
+        if left in self.names.symbols(right) and self.key(left) not in self.definitions:
+            return not isinstance(right, Postfix)
+        is_variable = any(family.startswith(left.letter) for family in self.variables)
+        is_moved = (
+            isinstance(first, Symbol)
+            and first.letter == left.letter
+            and (first.above, first.below) != (left.above, left.below)
+        )
+        is_counted = any(tag.bracket == "[" for tag in left.above) and not self.layers.letters & {"k", "n"}
+        steps = any(isinstance(n, Symbol) and n.letter in (r"\eta", r"\alpha") for n in right.walk()) or has_derivative(
+            right
+        )
+        return is_moved and is_variable and (steps or not (is_counted or left.below))
+
+    def _is_listing(self, left: Node | None, right: Node | None) -> bool:
+        """x = (x₁, …, xₙ), θ = {W, b}, and A = Aᵀ."""
+        base = right.base if isinstance(right, Postfix) else right
+        if isinstance(left, Postfix) and left.base == right:
+            return isinstance(right, Symbol) and self.key(right) not in self.definitions
+        if not isinstance(left, Symbol):
+            return False
+        is_list = isinstance(base, Table) or (isinstance(base, Big) and base.word == "stack")
+        is_own = self.names.name(left).family in self.names.families([base]) and not has_derivative(base)
+        is_mirror = base == left and self.key(left) not in self.definitions
+        return (
+            (is_list and is_own)
+            or is_mirror
+            or (isinstance(base, Group) and len(base.items) > 1 and base.bracket != r"\langle")
+        )
+
+    def _is_solution(self, head: Head, body: Side, statement: Statement) -> bool:
+        """Whether this gives a variable's best value, in terms of what its loss already has."""
+        family = self.names.name(head.symbol).family
+        if self.variables.get(family, len(self.statements)) >= statement.place:
+            return False
+        users = [
+            d for found in self.definitions.values() for d in found if family in self.inputs(d.key, statement.place)
+        ]
+        known = {name for user in users for name in self.inputs(user.key, statement.place)} | self.definitions.keys()
+        new = {
+            name
+            for name in self.names.families([body.node]) - known
+            if not name.startswith((r"\bar", r"\mathrm")) and name not in self.names.size_letters | {"I"}
+        }
+        return (statement.place in self.solving and not self._is_differentiated(family, statement)) or (
+            bool(users) and not new
+        )
+
+    def _repeat(self, copies: list[Statement]) -> None:
+        """Define for every layer what is defined for layer l."""
+        for copy in copies:
+            head = head_of(copy.sides[0].node)
+            defines = self.roles.get(Link(self.statements[copy.place], 0)) == "" and copy.signs[0] in EQUALS
+            if head and defines and copy.place not in self.conditions and self._is_new(head, copy):
+                self.define(head, copy.sides[1], copy)
+
+    def _define_from_prose(self) -> None:
+        """In "let e stand for f(x) − y", a lone new name is followed in its sentence by a lone formula."""
+        used = {name for found in self.definitions.values() for definition in found for name in definition.uses}
+        for first, second in zip(self.statements, self.statements[1:], strict=False):
+            head, body, between = head_of(first.sides[0].node), second.sides[0], second.chain.formula.before
+            if (
+                first.signs
+                or second.signs
+                or not head
+                or head_of(body.node)
+                or not body.node
+                or first.chain.formula is second.chain.formula
+            ):
+                continue
+            key, is_near = (
+                self.key(head.symbol, head.parameters),
+                len(between) < 60 and not set(between) & set(".。;\n"),
+            )
+            agree = self.names.free_letters(head.symbol) == self.names.free_letters(body.node)
+            is_known = self.names.families([body.node]) & (used | self.definitions.keys())
+            is_shape = isinstance(body.node, Factors) and r"\times" in body.node.signs
+            if (
+                is_near
+                and agree
+                and is_known
+                and not is_shape
+                and key not in used
+                and self._is_new(head, first)
+                and key not in self.names.families([body.node])
+            ):
+                self.define(head, body, first)
+
+
+def is_zero(node: Node | None) -> bool:
+    return node in (Number("0"), Symbol("0", bold=True)) or (isinstance(node, Postfix) and is_zero(node.base))

@@ -1,0 +1,132 @@
+"""Whole notes. Those in corpus/ are model-written and model-labelled: @R marks a right step, and @W a wrong one."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import symderive
+
+CORPUS = Path(__file__).parent / "corpus"
+NOTES = dict(
+    part.split("\n", 1) for pack in sorted(CORPUS.iterdir()) for part in pack.read_text("utf-8").split("@@@ ")[1:]
+)
+MARK = re.compile(" @([RW])$", re.MULTILINE)
+RIDGE = r"$L = \|Xw - y\|^2 + \lambda w^T w$" + "\n\n"
+
+
+@pytest.fixture
+def check(tmp_path):
+    def checked(text, name="note.md", **options):
+        (tmp_path / name).write_text(text, "utf-8")
+        return symderive.verify_notes(tmp_path / name, **options)
+
+    return checked
+
+
+def by_line(report):
+    """The worst verdict on each line."""
+    worst_last = sorted(report.steps, key=lambda step: ["right", "unread", "wrong"].index(step.verdict))
+    return {step.line: step.verdict for step in worst_last}
+
+
+@pytest.mark.parametrize("name", NOTES)
+def test_corpus(name, check):
+    lines = enumerate(NOTES[name].split("\n"), 1)
+    labels = {n: {"R": "right", "W": "wrong"}[mark[1]] for n, line in lines if (mark := MARK.search(line))}
+    found = by_line(check(MARK.sub("", NOTES[name]), name))
+    assert found == dict.fromkeys(found, "right") | labels
+
+
+@pytest.mark.parametrize("number", range(20))
+def test_reference_notes(number, reference_dir):
+    name, expected = list(json.loads((reference_dir / "notes/expected.json").read_text()).items())[number]
+    found = by_line(symderive.verify_notes(reference_dir / "notes" / name))
+    assert found == dict.fromkeys([*found, *expected["right"]], "right") | dict.fromkeys(expected["wrong"], "wrong")
+
+
+def test_a_wrong_step_is_explained_and_corrected(check):
+    report = check(RIDGE + r"$$\nabla_w L = 2 X^T (Xw - y) + \lambda w$$")
+    (step,) = report.steps
+    assert (report.verdict, step.line) == ("wrong", 3)
+    assert step.diagnosis == r"$\lambda w$ lacks the factor $2$."
+    assert check(RIDGE + rf"$$\nabla_w L = {step.correction}$$").verdict == "right"
+    example = step.counterexample
+    entry = example.values["w"][example.indices["entry"] - 1]
+    assert example.left - example.right == pytest.approx(example.values[r"\lambda"] * entry)
+
+
+def test_a_hint_withholds_the_answer(check):
+    (step,) = check(RIDGE + r"$$\nabla_w L = 2 X^T (Xw - y) + \lambda w$$", hint=True).steps
+    assert (step.verdict, step.correction, step.counterexample) == ("wrong", None, None)
+    assert "2" not in step.diagnosis
+
+
+def test_reusing_a_wrong_result_is_said(check):
+    text = r"$p = \sigma(z)$, $L = \log p$" + "\n" + r"$$\frac{dL}{dp} = -\frac1p$$" + "\n"
+    report = check(text + r"$$\frac{dL}{dz} = \frac{dL}{dp} p (1 - p) = p - 1$$")
+    assert [(step.verdict, step.inherited_from) for step in report.steps] == [
+        ("wrong", None),
+        ("right", None),
+        ("wrong", 2),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        (r"$p$ is the sigmoid of $z$. $$\frac{dp}{dz} = p(1 - p)$$", "p does not depend on z"),
+        (r"$$\frac{d}{dx} \int_0^x t \, dt = x$$", r"\int is not known"),
+        (r"$L = \mystery{w}$ $$\frac{dL}{dw} = 1$$", "definition of L on line 1"),
+        (r"$$\nabla_x x^T A x = 2 A x$$", "only if A is symmetric"),
+        (r"$L = (y - wx)^2$ $$\frac{dL}{dw} = -2 r x$$", "r has no definition"),
+        (r"$a_i = e^{z_i} / \sum_k e^{z_k}$. Off it: $$\frac{\partial a_i}{\partial z_j} = -a_i a_j$$", "two indices"),
+        (
+            r"$$\frac{\partial u}{\partial w} = \frac{\partial u}{\partial z} \frac{\partial z}{\partial w}$$",
+            "not depend",
+        ),
+    ],
+)
+def test_doubt_is_unread_and_never_a_verdict(text, words, check):
+    (step,) = check(text).steps
+    assert step.verdict == "unread"
+    assert words in step.reason
+
+
+def test_every_formula_and_assumption_is_reported(check):
+    report = check(r"$L = \log \sigma(w)$ $$\frac{dL}{dw} = \sigma(-w) = 0$$ $$w \leftarrow w + \eta$$ $$a + b$$")
+    assert [entry.reason for entry in report.skipped] == ["set to zero", "an update", "no equation"]
+    assert report.assumptions == (r"\sigma is the sigmoid.",)
+    assert [entry.text for entry in report.definitions] == [r"L = \log \sigma(w)"]
+
+
+def test_names_come_from_a_model(check):
+    text = "\n".join(
+        [
+            r"$$z = Wx + b$$",
+            r"$$\frac{\partial L}{\partial z_k} = \hat y_k - y_k$$",
+            r"$$\nabla_W L = (\hat y - y) x^T$$",
+            r"$$\nabla_b L = y - \hat y$$",
+        ]
+    )
+    assert by_line(check(text, model="softmax")) == {1: "right", 2: "right", 3: "right", 4: "wrong"}
+    assert check(text).verdict == "unread"
+
+
+PAGES = Path(__file__).parents[3] / "derivations"
+
+
+@pytest.mark.parametrize("name", ["linear.tex", "poisson.md", "word2vec.tex", "weibull.md"])
+def test_pages_pass_until_a_sign_is_changed(name, check):
+    lines = (PAGES / name).read_text("utf-8").split("\n")
+    report = symderive.verify_notes(PAGES / name)
+    assert report.verdict == "right"
+    line = next(
+        step.line
+        for step in report.steps
+        if "partial" in step.left and " - " in step.right and step.right in lines[step.line - 1]
+    )
+    right = next(step.right for step in report.steps if step.line == line and " - " in step.right)
+    lines[line - 1] = lines[line - 1].replace(right, right.replace(" - ", " + ", 1))
+    assert min(step.line for step in check("\n".join(lines), name).steps if step.verdict == "wrong") == line
