@@ -7,7 +7,7 @@ its cells are as summaries than as more rows of data.
 import math
 import re
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 
@@ -29,8 +29,9 @@ _TOTAL = re.compile(r"\s*(grand |sub)?totals?\W*", re.IGNORECASE)
 _SUM_ROUNDING, _MEAN_ROUNDING = 1e-3, 0.01
 # Summaries at the foot are among this many rows, and do not outnumber the data.
 _TAIL = 8
-# These bound the work in a large table: the columns that are weighed, and the rows in a group or a sample.
-_COLUMNS, _ROWS = 12, 5000
+# These bound the work in a large table: the columns that are weighed, the rows in a group or a sample, and
+# the groups under one subtotal.
+_COLUMNS, _ROWS, _GROUPS = 12, 5000, 100
 
 
 def summary_rows(table: Table, rows: Indices) -> tuple[Indices, bool]:
@@ -43,11 +44,12 @@ def summary_rows(table: Table, rows: Indices) -> tuple[Indices, bool]:
         for guess, tries in _guesses(numbers, rows) if len(rows) > 3 else ():
             if (first := _odds(table, numbers, *guess[0])) < 0:
                 continue
-            others = guess[1:][-2 * _TAIL :]
+            others = guess[1:][:_TAIL] + guess[1 + _TAIL :][-_TAIL:]
             odds = [_odds(table, numbers, *one) for one in others]
             # What follows a total may be a share or a target, which explains nothing, or it may be data again.
             data = sum(_is_data(table, numbers, *one, own) for one, own in zip(others, odds, strict=True))
-            if (total := first + np.maximum(odds, 0).sum() + data * math.log(_DATA_BELOW) - math.log(tries)) > best:
+            explained = first + sum(takewhile(lambda own: own >= 0, odds))
+            if (total := explained + data * math.log(_DATA_BELOW) - math.log(tries)) > best:
                 best, found, sure = total, [row for row, _ in guess], total > _SURE and not data
     return np.sort(np.array(found, np.intp)), sure
 
@@ -68,20 +70,26 @@ def _guesses(numbers: list[Floats], rows: Indices) -> Iterator[tuple[Guess, int]
             if len(ends) > 2 and len(order) - ends[-1] <= _TAIL:
                 groups = [(order[end], order[start + 1 : end]) for start, end in pairwise(ends)]
                 data = np.concatenate([group for _, group in groups])
-                yield groups + [(row, data) for row in (*order[ends[-1] + 1 :], *foot)], _TAIL
+                above_all = [*(row for row, group in groups if not len(group)), *order[ends[-1] + 1 :], *foot]
+                yield [one for one in groups if len(one[1])] + [(row, data) for row in above_all], _TAIL
 
 
 def _group_ends(x: Floats, order: Indices, alone: bool) -> tuple[int, ...]:
     """−1, and then each place that holds the sum since the last. If a row may be `alone`, its repeat is its sum."""
-    ends = [-1]
+    ends, sums = [-1], list[float]()
     while len(group := np.nan_to_num(x[order[ends[-1] + 1 :][:_ROWS]])) > 1:
         closes = _close(group[1:], np.cumsum(group)[:-1])
         closes[alone:] &= ~_close(group[1:], np.maximum.accumulate(group)[:-1])[alone:]
         # A design that repeats 1, 2, 3 has no subtotals, and nor has a table with every row twice.
-        repeats = len(ends) == 2 * _TAIL and (len(set(x[order[ends[1:]]])) < 4 or ends[-1] < 5 * _TAIL)
-        if repeats or not closes.any():
+        if len(ends) == 2 * _TAIL and (len(set(sums)) < 4 or ends[-1] < 4 * _TAIL):
             break
-        ends.append(ends[-1] + 2 + int(closes.argmax()))
+        if _close(group[0], np.cumsum(sums[:-_GROUPS:-1])[not alone :]).any():  # a subtotal of subtotals
+            ends.append(ends[-1] + 1)
+        elif closes.any():
+            ends.append(ends[-1] + 2 + int(closes.argmax()))
+            sums.append(x[order[ends[-1]]])
+        else:
+            break
     return tuple(ends)
 
 
@@ -127,8 +135,8 @@ def _cell_odds(value: float, column: Floats, group: Indices, *, labelled: bool) 
     def against_chance(share: float, statistic: float, rounding: float, density: float) -> float:
         if not (miss := abs(value - statistic)) <= rounding:
             return _NEITHER
-        chance = max((2 * miss + step) * density, np.mean(abs(sample - statistic) <= miss))
-        return max(share / chance, 1.0)
+        chance = np.maximum((2 * miss + step) * density, np.mean(abs(sample - statistic) <= miss))
+        return max(float(share / chance), 1.0)
 
     # Beyond the largest, data thins out as 1/value², which is as slowly as anything with a mean does.
     density = min(1 / spread, largest / (len(x) * value**2)) if abs(value) > largest else 1 / spread

@@ -122,6 +122,18 @@ def test_subtotals_and_statistics_are_known_wherever_they_stand(table):
     assert (result["rows"]["train"], coefficients(result)) == (9, pytest.approx([0.5, 100]))
 
 
+@pytest.mark.parametrize("step", [1, -1], ids=["below", "above"])
+def test_subtotals_of_subtotals_are_summaries_too(step):
+    pop, rows = np.random.default_rng(0).integers(10, 900, (4, 3, 5)), []
+    for region in pop:
+        for district in region:
+            rows += [("town", x, 1) for x in district] + [("district", district.sum(), 5)]
+        rows.append(("region", region.sum(), 15))
+    kind, x, towns = map(np.array, zip(*[*rows, ("all", pop.sum(), 60)][::step], strict=True))
+    result = trained("linear", as_csv(kind=kind, x=x, y=100 * towns + x / 2), "--split none --features x")
+    assert (result["rows"]["train"], coefficients(result)) == (60, pytest.approx([0.5, 100]))
+
+
 def test_where_a_row_may_be_a_total_its_author_says():
     table = "x,y\n1,2\n2,5\n3,6\n4,9\n10,22\n"
     assert "row 5 (line 6), or data that adds up by chance" in refusal("linear", table)
