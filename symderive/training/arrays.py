@@ -17,7 +17,7 @@ from symderive.training.matching import check_names, finish, kinds_of, match_inp
 from symderive.training.signature import given_shape, signature_of, takes_labels
 from symderive.training.tables import selection
 from symderive.training.tables.selection import Request
-from symderive.training.tables.table import Column, Floats, Indices, Table, counted, listing, name_key
+from symderive.training.tables.table import Column, Floats, Indices, Table, counted, listing, missing_value, name_key
 from symderive.training.targets import Label, encode_array, entry_names
 
 # The ranges of a larger array would cost a noticeable share of its fit.
@@ -47,7 +47,7 @@ def bind_arrays(
         if len(axes := np.shape(values)[1:]) > 1:
             fixed |= {size: n for size, n in zip(given_shape(one), axes, strict=True) if not size.isdigit()}
         if one != signature_of(model).input and not np.isfinite(array).all():  # the solver looks through that one
-            raise DataError(f"{one.name} misses a value in row {np.argwhere(~np.isfinite(array))[0, 0]}")
+            raise missing_value(one.name, ~np.isfinite(array))
         if 0 < array.size <= _RANGED_CELLS:
             ranges |= zip(names, zip(array.min(axis=0).tolist(), array.max(axis=0).tolist(), strict=True), strict=True)
 
@@ -75,8 +75,7 @@ def _read_frame(
     columns = match_inputs(inputs, table, Request(numbers=names), [], every, notes)
     numbers, labels = kinds_of(columns, table, Request(), every)
     if len(rows := selection.complete_rows(table, every, numbers, labels, notes)) < len(table):
-        row = np.setdiff1d(np.arange(len(table)), rows)[0]
-        raise DataError(f"X misses a value in row {row}. Drop such rows or fill them in.")
+        raise missing_value("X", ~np.isin(np.arange(len(table)), rows))
     return read_inputs(model, columns, table, rows, labels, notes)
 
 
@@ -149,5 +148,5 @@ def as_matrix(X: Any, quantity: Quantity | None = None) -> NDArray[Any]:
     if matrix.ndim not in (1, 2, 1 + len(given_shape(quantity)) if quantity else 1):
         raise DataError(f"{name} must have one row for each example, but its shape is {matrix.shape}")
     if isinstance(X, np.ma.MaskedArray) and np.ma.is_masked(X):
-        raise DataError(f"{name} misses a value in row {np.argwhere(X.mask)[0, 0]}. Drop such rows or fill them in.")
+        raise missing_value(name, X.mask)
     return matrix.reshape(len(matrix), math.prod(matrix.shape[1:]))

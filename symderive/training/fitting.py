@@ -18,7 +18,7 @@ from symderive.training.fit import Fit
 from symderive.training.optimisers.options import FIRST_ORDER, Options
 from symderive.training.signature import Signature, signature_of
 from symderive.training.solving import Progress, solve
-from symderive.training.tables.table import Floats
+from symderive.training.tables.table import Floats, missing_value
 from symderive.training.targets import Label
 from symderive.training.uncertainty import Estimates, class_axes
 
@@ -89,7 +89,7 @@ def expand(binding: Binding, training: Examples, degree: int, options: Options) 
     if vector is None or (degree == 1 and vector.name in training.whole):
         return Features(binding, binding.data(training))
     if not (usable := training.usable()).all():
-        raise DataError(f"X misses a value in row {np.argmin(usable)}. Drop such rows or fill them in.")
+        raise missing_value("X", ~usable)
     numbers = binding.values(vector.name, training)[: len(plain.numbers)]
     features = replace(plain, basis=_basis(binding.signature, numbers, degree, options))
     binding = replace(binding, inputs={**binding.inputs, vector.name: features})

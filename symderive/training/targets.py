@@ -13,7 +13,7 @@ from symderive.codegen.domains import outside
 from symderive.errors import DataError, Option
 from symderive.training.signature import domain_of, given_shape, takes_labels
 from symderive.training.tables.labels import match_labels, merge_spellings
-from symderive.training.tables.table import Column, Floats, Indices, Table, Text, listing
+from symderive.training.tables.table import Column, Floats, Indices, Table, Text, listing, missing_value
 
 Label = str | int | float | bool
 Place = Callable[[int], str]
@@ -104,7 +104,7 @@ def encode_array(quantity: Quantity, y: Any, positive: Label | None, *, first: b
     if not 1 <= y.ndim <= 1 + max(len(quantity.shape), 1) or not y.size:
         raise DataError(f"{name} must have one row for each example, but its shape is {y.shape}")
     if isinstance(source, np.ma.MaskedArray) and np.ma.is_masked(source):
-        raise DataError(f"{name} misses a value in row {np.argwhere(source.mask)[0, 0]}")
+        raise missing_value(name, source.mask)
     y = y.reshape(len(y), -1)
     names = entry_names(name, y.shape[1]) if given is None else tuple(map(str, given))
     place = "row {}".format

@@ -48,6 +48,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def missing_value(name: str, gaps: Mask | np.bool_) -> DataError:
+    """A caller's array has no rows to spare, unlike a file."""
+    return DataError(f"{name} misses a value in row {np.argwhere(gaps)[0, 0]}. Drop such rows or fill them in.")
+
+
 @dataclass(frozen=True, eq=False)
 class Text:
     """Cells as text: row i holds `spellings[codes[i]]`."""
