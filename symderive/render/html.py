@@ -23,7 +23,7 @@ math { font-family: "Latin Modern Math", "STIX Two Math", "Cambria Math", math }
 h2 { margin: 1.6em 0 .4em; font-size: 1.2em; break-after: avoid }
 p { margin: .5em 0 }
 .preface, .reason { font-size: .85em; color: #555 }
-.equation { display: grid; grid-template-columns: max-content max-content 1fr max-content; align-items: baseline;
+.equation { display: grid; grid-template-columns: max-content max-content 1fr 2em; align-items: baseline;
             row-gap: .5em; margin: .7em 0; padding: .3em 0 .3em 1.5em; overflow: auto hidden; break-inside: avoid }
 .equation math { math-style: normal }
 .equation .reason math { math-style: compact }
@@ -32,7 +32,7 @@ p { margin: .5em 0 }
 .more { padding-left: 1em }
 .reason { grid-column: 3; padding: 0 1em 0 2em; text-align: right }
 .below { grid-column: 1 / 4 }
-.number { grid-column: 4 }
+.number { grid-column: 4; justify-self: end; white-space: nowrap }
 menclose { border: 1px solid; padding: .25em .35em }
 mtd { padding: .2em .5em }
 table { margin: 1em auto; border-collapse: collapse }
@@ -55,7 +55,8 @@ def page(document: Document) -> str:
 
 
 def mathml(tex: str, display: str = "inline") -> str:
-    text = convert(neat(tex), display=display).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
+    spaced = re.sub(r"\\log (?=[\\a-zA-Z])", r"\\,\\log\\, ", neat(tex))  # MathML leaves no room around a word
+    text = convert(spaced, display=display).replace(' xmlns="http://www.w3.org/1998/Math/MathML"', "")
     text = text.replace('display="block"', 'displaystyle="true"')
     return re.sub(r'<(m[ino]) mathvariant="(bold[a-z-]*)">([^<]*)', _bold, text)
 

@@ -13,13 +13,14 @@ from symderive.story.records import Diagram, Display, Document, Paragraph, Prose
 NARROW, WIDE = Measure(21.0, 1.2, 0.44, 2.0), Measure(45.0, 1.2, 0.42, 0.0, column=15)
 UNBROKEN = 0.72  # the share of a line that a fraction may take
 ROWS_TOGETHER = 4  # a longer display may break across columns or slides
-CLOSER = r"\vspace{-0.7\baselineskip}"  # a display that follows no text leaves an empty line above it
+CLOSER = r"\vspace{-0.5\baselineskip}"  # a display that follows no text leaves an empty line above it
 
 PREAMBLE = r"""\documentclass[fleqn]{article}
 \usepackage{amsmath,amssymb}
 \usepackage[margin=0.9in]{geometry}
 \setlength{\parindent}{0pt}
 \setlength{\mathindent}{2em}
+\setlength{\jot}{4.5pt}
 \setlength{\emergencystretch}{3em}
 \allowdisplaybreaks[1]
 \begin{document}

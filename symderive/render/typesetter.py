@@ -190,7 +190,9 @@ class Typesetter(Symbols):
         if bottom.shape:
             self.used["quotient"] = None
         # A plain divisor of something long stands in front of it, as in ½(ŷ − y)².
-        long = above.tall or ((top.shape or isinstance(bottom, Number)) and not isinstance(top, Name | Pick | Number))
+        long = above.tall or (
+            (top.shape or isinstance(bottom, Number)) and not isinstance(top, Name | Pick | Number | SizeName)
+        )
         stacked = None if long and not bottom.shape and not below.tall else self.fitting("/", above, below)
         if stacked is None and (factor := self.fitting("/", one, below)) and not bottom.shape:
             return self.juxtaposed(factor, above, dot=_starts_with_digit(top))

@@ -9,9 +9,10 @@ from sympy import Expr
 
 from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry, moved
+from symderive.algebra.operators import ArgMax
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import Index, Subscript, axes
-from symderive.algebra.trees import walk
+from symderive.algebra.subscripts import Affine, Index, Subscript, axes
+from symderive.algebra.trees import holds, walk
 from symderive.story.formulas import TWO, add, names, over
 from symderive.story.gradient import cases_of, tell_entry
 from symderive.story.lines import array_line, best_sides
@@ -62,6 +63,8 @@ def backward(work: Work) -> Iterator[Section]:
                 "Apply the chain rule once more, through each definition that uses {}.",
                 ("a parameter" if stage[0].role == "param" else "an input",),
             )
+        elif place:
+            page.say("Go on back in the same way.")
         tell_all(page, stage)
         if work.score in stage and _is_difference(work):
             page.remark("The error is simply the prediction less the target, so it is 0 when they agree.")
@@ -94,11 +97,14 @@ def tell_all(page: Page, quantities: Sequence[Quantity]) -> None:
         page.focus(quantity.adjoint, *users)
         _remark(page, quantity)
         result = page.work.stated(quantity)
-        for at in cases_of(result, quantity):
+        cases, checks = cases_of(result, quantity), set[Check]()
+        if len(cases) > 1:
+            page.say("The parts of {} are used in different ways, so take them one at a time.", Name(quantity))
+        for at in cases:
             _tell(page, quantity, at, moved(result, axes(quantity.shape), at))
-        checks = {step.check for step in page.steps}
+            checks |= {step.check for step in page.steps}
+            page.add()
         page.work.checks[quantity.adjoint] = next((c for c in WEAKER if c in checks), "proved")
-        page.add()
 
 
 def _tell(page: Page, quantity: Quantity, at: tuple[Subscript, ...], result: Expr) -> None:
@@ -114,7 +120,12 @@ def _tell(page: Page, quantity: Quantity, at: tuple[Subscript, ...], result: Exp
                 page.equate(*line, _form(line[1]))
             else:
                 page.then(line[1], "as an inner product")
-    page.result(quantity.adjoint, boxed=quantity not in work.forward or quantity in (work.score, *work.dense_layers))
+    recurs = any(
+        isinstance(e, Entry) and e.quantity.wrt in work.forward.recurrent and isinstance(e.at[0], Affine)
+        for e in walk(result)
+    )
+    is_key = quantity not in work.forward or quantity in (work.score, *work.dense_layers)
+    page.result(quantity.adjoint, boxed=is_key or recurs)
     work.results.append(page.steps[-1])
 
 
@@ -149,11 +160,15 @@ def _remark(page: Page, quantity: Quantity) -> None:
             *(name, g, over(add(g, Transpose(g)), TWO) if len(g.shape) == 2 else ("its symmetric part",)),
         )
     entries = [part for part in walk(result) if isinstance(part, Entry)]
-    if any(entry.quantity.is_token for entry in entries):
+    if holds(work.steps[quantity.adjoint][1].after, ArgMax):
+        page.say("A maximum passes its gradient to its largest entry. Entries that tie share it.")
+    if any(entry.quantity.is_token and entry.at[-1] in axes(quantity.shape)[:1] for entry in entries):
         page.say(
             "A look-up sends its gradient to the row that it read. The rows of {} that are read add theirs up.", name
         )
-    if quantity not in work.forward.recurrent and (flipped := next(filter(_is_flipped, entries), None)):
+    if quantity not in work.forward.recurrent and (
+        flipped := next((entry for entry in entries if _is_flipped(entry, entries)), None)
+    ):
         page.say(
             "The gradient of {} is a convolution too, with the kernel flipped: its indices enter with a minus sign.",
             name,
@@ -161,11 +176,11 @@ def _remark(page: Page, quantity: Quantity) -> None:
         page.say("Outside its array, {} reads as 0.", Name(flipped.quantity))
 
 
-def _is_flipped(entry: Entry) -> bool:
-    """Whether this is a gradient at j − s, for a summed index s."""
+def _is_flipped(entry: Entry, entries: Sequence[Entry]) -> bool:
+    """Whether this is a gradient at j − s, where s is summed and is a subscript of a kernel among the entries."""
     shifts = (s.indices.items() for s in entry.at if not isinstance(s, Index | int))
-    flipped = any(index.label < 0 and times == -1 for shift in shifts for index, times in shift)
-    return flipped and entry.quantity.role == "adjoint"
+    flipped = {index for shift in shifts for index, times in shift if index.label < 0 and times == -1}
+    return entry.quantity.role == "adjoint" and any(other.plain and flipped & other.free for other in entries)
 
 
 def _by_layers(work: Work, order: Sequence[Quantity]) -> Iterator[Section]:

@@ -170,10 +170,14 @@ def _true_class_rises(page: Page) -> None:
         return
     after = work.symbol("u", "v", shape=score.shape)
     work.write(after.name, work.notation.spell(score.name)._replace(above="new"))
-    page.judge = page.judge.with_lines({after: stepped})
+    moved = substitute(scores, {param: Entry(param) - Entry(RATE) * Entry(param.adjoint) for param in steps})
+    page.judge = page.judge.with_lines({after: moved})
     true_class(page, target)
     one = relation(page.show(Entry(target, (true,))), "=", page.show(1))
     page.say("A step on one example raises the score of its true class, the one with {}.", one)
+    page.when = None
+    page.define(*best_sides(page, Entry(after), moved), "its scores after the step")
+    true_class(page, target)
     change = minus(page.show(Entry(after, (true,))), page.show(Entry(score, (true,))))
     page.equate(
         change, _as_norm(page.array(short, ()) or page.show(short)), by(work, [q.adjoint for q in work.model.params])

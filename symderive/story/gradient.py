@@ -12,6 +12,7 @@ from sympy import Add, Expr, Mul
 from symderive.algebra.brackets import Bracket, Delta
 from symderive.algebra.leaves import Entry, moved, rename
 from symderive.algebra.normal import is_natural, tidy
+from symderive.algebra.operators import ArgMax
 from symderive.algebra.partials import Partial
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
@@ -90,6 +91,9 @@ def tell_entry(page: Page, entry: Entry, result: Expr) -> None:
             tell_working(page, page.show(gradient), work.forward[links[0].user.quantity], entry)
     else:
         _chain_rule(page, entry, links, result, terse)
+    if any(holds(link.slope, ArgMax) for link in links):
+        page.then(page.show(result), "derivative of max")
+        return
     if terse:
         facts = [fact for step in steps if step.rule == "fact" for fact in step.facts]
         page.then(page.show(result), prose("cancel; {}", _because(page, facts)) if facts else "simplify")
@@ -201,10 +205,13 @@ def _chain_rule(page: Page, entry: Entry, links: Sequence[Link], result: Expr, t
         if value != outer and length(product) < length(value) + length(slope) + value.is_Add:
             cancelled.append(page.sum(page.show(product, *summed), summed))
     (user, summed, slope), *others = links
-    alone = not others and len(summed) < len(indices_in(axes(user.quantity.shape))) and user.at != entry.at
+    alone = (
+        not others and len(summed) < len(indices_in(axes(user.quantity.shape))) and user.at != entry.at and entry.plain
+    )
     reason = prose("chain rule, through {} alone", page.show(user)) if alone and not summed else prose("chain rule")
     page.equate(page.show(Entry(quantity.adjoint, entry.at)), add(*plain), reason)
-    if sum(length(link.slope) for link in links) <= LONGEST_BETWEEN and (rules or worked or not work.long):
+    short = sum(length(link.slope) for link in links) <= LONGEST_BETWEEN
+    if short and not any(holds(link.slope, ArgMax) for link in links) and (rules or worked or not work.long):
         simple = not (others or rules or worked)
         unknown = [rule for rule in dict.fromkeys(rules) if rule not in work.known and rule != "chain rule"]
         parts = [by(work, [*used, *rules]), *[(_joined(unknown),)] * bool(unknown)]
@@ -224,7 +231,12 @@ def _local(page: Page, link: Link, entry: Entry, terse: bool) -> list[str]:
     rounds = [rules for _, rules in islice(working(body, entry), MOST_ROUNDS) if rules]
     hard = [rules for rules in rounds if rules not in (["term by term"], ["constant factor"])]
     lengthy = len(hard) > 1 or (hard and holds(link.slope, Operator, Delta))
-    if lengthy and user.quantity.name != "loss" and length(link.slope) <= LONGEST_WORKING:
+    if (
+        lengthy
+        and not holds(link.slope, ArgMax)
+        and user.quantity.name != "loss"
+        and length(link.slope) <= LONGEST_WORKING
+    ):
         page.about(*entry.at, *user.at)
         left = page.show(Partial(user, entry, direct=True))
         if terse or work.long:

@@ -118,7 +118,7 @@ def _shift_invariance(use: Use) -> Section:
     show, k, logits = page.show, use.index, Entry(use.logits)
     c = Entry(use.work.symbol("c", "a", "kappa", role="input", order=-1))
     page.say(
-        "Adding one number {} to every score changes nothing: only the differences between scores matter.", show(c)
+        "Adding one number {} to every score leaves the softmax as it is: it sees only their differences.", show(c)
     )
     shifted = Softmax(logits + c, (k,), (k,))
     left = page.array(shifted, ())
@@ -147,7 +147,7 @@ def _jacobian(use: Use) -> Section:
     quotient = over(minus(times(delta, own, below), times(own, moved)), power(below, TWO))
     page.equate(Differentiate(yj, show(Entry(use.logits, (k,)))), quotient, "quotient rule")
     page.then(minus(times(delta, over(own, below)), times(over(own, below), over(moved, below))), "split the fraction")
-    page.then(times(yj, minus(delta, yk)), prose("each fraction is an entry of {}", Name(use.output)))
+    page.then(times(yj, minus(delta, yk)), prose("definition of {}", Name(use.output)))
     page.result((use.output, use.logits))
     letters = _letter(page, j), _letter(page, k)
     rows = (times(yk, minus(ONE, yk)), Compare("==", *letters)), (Negate(times(yj, yk)), Compare("!=", *letters))

@@ -195,8 +195,6 @@ def _conventions(page: Page) -> None:
         page.say(f"Before the first step, {{}} read{'s' * (len(states) == 1)} as {{}}.", listed(names(states)), ZERO)
     if padded := [quantity for quantity in leaving if quantity not in states]:
         page.say("Where a subscript falls outside {}, the entry reads as {}.", listed(names(padded)), ZERO)
-    elif not work.notation.first and not states:
-        page.say("An entry outside its array reads as {}.", ZERO)
     masks_only = not any(holds(expr, Comparison) for expr in work.forward.values())  # a mask has no kink
     for sentence in (sentence for sentence in kinks(work.model) if not (masks_only and sentence == RULES["where"])):
         page.say(sentence)

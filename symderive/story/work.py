@@ -163,10 +163,11 @@ class Work:
 
     @cached_property
     def one_example(self) -> bool:
-        """Whether the loss is that of one example. An axis that only the data have may run over many."""
+        """Whether the loss is that of one example. An axis that all the data have, and no parameter, may be many."""
         own = {size for param in self.model.params for size in param.shape}
         data = (*self.model.inputs, *self.model.targets)
-        return bool(data) and not self.model.is_layer and all(own.issuperset(each.shape) for each in data)
+        shared = set.intersection(*(set(each.shape[:1]) for each in data)) if data else set()
+        return bool(data) and not self.model.is_layer and shared <= own
 
     def stated(self, quantity: Quantity) -> Expr:
         """A gradient as the page gives it. In a plain network it goes from one layer's error straight to the next."""

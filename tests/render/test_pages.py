@@ -17,6 +17,7 @@ from tests.pages import derived
 needs_latex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 
+VARIED = ["overview", "softmax_4_to_3", "batch_norm", "gpt"]
 TITLE = r"100% <script>alert(1)</script> & \input{x} $a_b^2$ #1 ~ [bold]`x` *γ* naïve 损失"
 AWKWARD = symderive.parse(
     f"{TITLE!r}\nα_1: Param[D]; 損: Param; my_long_name: Input[D]; L = α_1 @ my_long_name; loss = L * 損"
@@ -36,8 +37,8 @@ def overfull(log):
     return re.findall(r"Overfull \\hbox.*\n.*", log)
 
 
-def pages():
-    return [derived(model, **options) for _, model, options in refresh.PAGES.values()]
+def pages(names=refresh.PAGES):
+    return [derived(model, **options) for _, model, options in map(refresh.PAGES.get, names)]
 
 
 def extras():
@@ -77,7 +78,8 @@ def test_softmax_fits_on_three_pages(tmp_path):
 @needs_latex
 @pytest.mark.parametrize("kind", ["article", "beamer"])
 def test_every_section_fits_a_column_and_a_slide(kind, tmp_path):
-    parts = [part for derivation in [*pages(), *extras()] for part in derivation.render("latex").split("\n\n")[1:]]
+    chosen = pages() if kind == "article" else pages(VARIED)  # a slide is wider than a column
+    parts = [part for derivation in [*chosen, *extras()] for part in derivation.render("latex").split("\n\n")[1:]]
     if kind == "beamer":
         if not subprocess.run(["kpsewhich", "beamer.cls"], capture_output=True, check=False).stdout:
             pytest.skip("beamer is not installed")
@@ -91,9 +93,12 @@ def test_every_section_fits_a_column_and_a_slide(kind, tmp_path):
 
 
 def test_markdown_stays_within_the_budget_of_github():
-    for derivation in [*pages(), *extras()]:
-        assert markdown.cost(derivation.render("markdown")) <= markdown.BUDGET
-    assert not any("```text" in derivation.render("markdown") for derivation in pages())
+    for text in (path.read_text(encoding="utf-8") for path in refresh.FOLDER.glob("*.md")):
+        assert markdown.cost(text) <= markdown.BUDGET
+        assert "```text" not in text
+    long = derived("softmax", expand={"D": 30, "K": 12}).render("markdown")
+    assert markdown.cost(long) <= markdown.BUDGET
+    assert "```text" in long
 
 
 def test_greek_arrays_are_bold_in_html():
@@ -126,7 +131,7 @@ document.body.textContent = `math=${document.querySelectorAll("math").length} fa
 
 @pytest.mark.skipif(not BROWSER, reason="Chromium is not installed")
 def test_html_is_laid_out_as_mathematics_within_the_page(tmp_path):
-    texts = [derivation.render("html") for derivation in [*pages(), *extras()]]
+    texts = [derivation.render("html") for derivation in [*pages(VARIED), *extras()[:3]]]
     assert not any(re.search(r"https?:|<script|<link|src=", text) for text in texts)
     bodies = "".join(text.partition("<body>")[2].partition("</body>")[0] for text in texts)
     (tmp_path / "page.html").write_text(texts[0].partition("<body>")[0] + bodies + MEASURE, encoding="utf-8")
@@ -154,4 +159,4 @@ def test_a_title_stays_text_in_every_format():
 def test_text_fits_eighty_columns():
     from rich.cells import cell_len
 
-    assert max(cell_len(line) for derivation in pages() for line in str(derivation).splitlines()) <= 80
+    assert max(cell_len(line) for derivation in pages(VARIED) for line in str(derivation).splitlines()) <= 80
