@@ -7,9 +7,9 @@ from collections.abc import Callable, Collection
 from functools import reduce
 from itertools import groupby
 
-from sympy import Expr, Rational, S
+from sympy import Expr, Function, Rational, S
 
-from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves
+from symderive.algebra.leaves import Size, fingerprint, free, leaves
 from symderive.algebra.normal import content, latest, powers
 from symderive.algebra.trees import constant_value, length, walk
 from symderive.codegen.arrays.indexed import Indexed, apply, mapped, number, operands, real
@@ -91,7 +91,7 @@ def _width(term: Expr) -> tuple[int, bool]:
 def _product(term: Expr, lower: Lower) -> Indexed:
     coefficient, bases = _factored(term)
     above, below = list[Indexed](), list[Indexed]()
-    for base in sorted(bases, key=lambda base: (not isinstance(base, Entry), length(base), fingerprint(base))):
+    for base in sorted(bases, key=lambda base: (base.has(Function), length(base), fingerprint(base))):
         exponent = bases[base]
         is_below = bool(exponent.is_Number and exponent < 0)
         value = _power(guarded(lower(base), base**exponent) if exponent != 1 else lower(base), exponent, lower)
@@ -102,6 +102,8 @@ def _product(term: Expr, lower: Lower) -> Indexed:
     if top == -1 and above:
         smallest = min(range(len(above)), key=lambda place: len(above[place].axes))
         above[smallest] = apply("negative", above[smallest])
+    elif top != 1 and not below and top.is_Integer and len(above) > 1 and len({len(a.axes) for a in above}) == 1:
+        return apply("*", number(top), _quotient(above, below))  # last, for the product may serve the gradient too
     elif top != 1 or not above:
         above.insert(0, number(top))
     return _quotient(above, below)
