@@ -111,7 +111,7 @@ ZERO, ONE = Interval.closed(0, 0), Interval.closed(1, 1)
 
 def _sum(a: End, a_open: bool, b: End, b_open: bool) -> tuple[End, bool]:
     if inf in (abs(a), abs(b)):
-        return a if abs(a) == inf else b, (a_open or abs(a) < inf) and (b_open or abs(b) < inf)
+        return a if abs(a) == inf else b, (a_open or abs(a) != inf) and (b_open or abs(b) != inf)
     return Fraction(a) + Fraction(b), a_open or b_open
 
 
@@ -119,7 +119,7 @@ def _product(a: End, a_open: bool, b: End, b_open: bool) -> tuple[End, bool]:
     if not a or not b:
         return 0, (a_open or a != 0) and (b_open or b != 0)
     if inf in (abs(a), abs(b)):
-        return inf if (a > 0) == (b > 0) else -inf, (a_open or abs(a) < inf) and (b_open or abs(b) < inf)
+        return inf if (a > 0) == (b > 0) else -inf, (a_open or abs(a) != inf) and (b_open or abs(b) != inf)
     return Fraction(a) * Fraction(b), a_open or b_open
 
 

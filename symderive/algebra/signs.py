@@ -229,7 +229,7 @@ class Signs:
         for (unknown, (low, high, open_low, open_high)), s, t in zip(
             ranges.items(), letters[::2], letters[1::2], strict=True
         ):
-            a, b = (field(QQ(*end.as_integer_ratio())) if abs(end) < inf else None for end in (low, high))
+            a, b = (field(QQ(*end.as_integer_ratio())) if abs(end) != inf else None for end in (low, high))
             values[unknown] = b - s if a is None else a + t if b is None else (a * s + b * t) / (s + t)
             never_zero += [open_high, open_low]
 
