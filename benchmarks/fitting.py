@@ -59,7 +59,7 @@ class Task:
             peers = {s: partial(PoissonRegressor, alpha=self.l2, solver=s, max_iter=10_000) for s in solvers}
         else:
             # With thousands of parameters, one step of newton-cholesky takes longer than the others' whole fit.
-            solvers = ("newton-cholesky", "lbfgs", "newton-cg")[D * (self.y.max() + 1) > 5000 :]
+            solvers = ("newton-cholesky", "lbfgs", "newton-cg")[int(D * (self.y.max() + 1) > 5000) :]
             C = 1 / (self.l2 * N) if self.l2 else inf
             peers = {s: partial(LogisticRegression, C=C, solver=s, max_iter=10_000) for s in solvers}
         if family := {"linear": "normal", "logistic": "binomial", "poisson": "poisson"}.get(self.model):
@@ -173,7 +173,7 @@ CASES = {
     "heavy-tails": ("heavy tails, ", "logistic", partial(tables.heavy_tails, 500_000, 50), 1e-6, 4),
     "digits": ("digits, ", "softmax", _shipped("digits"), 0.01, 2),
     "images": ("pictures, ", "softmax", tables.images, 0.01, 2),
-    "many-classes": ("", "softmax", partial(tables.plain, "softmax", 20_000, 20, 2000), 0.01, 1),
+    "many-classes": ("", "softmax", partial(tables.many_classes, 6000, 20, 2000), 0.01, 1),
     "least-squares": ("", "linear", partial(tables.plain, "linear", 1_000_000, 50), 0, 2),
     "iris": ("iris, ", "softmax", _shipped("iris"), 0.01, 1),
     "breast-cancer": ("breast cancer, ", "logistic", _shipped("breast_cancer"), 0.01, 1),

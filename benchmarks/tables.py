@@ -37,6 +37,13 @@ def badly_conditioned(model: str, N: int, D: int, K: int = 1) -> Table:
     return (X + rng.normal(size=D)) * np.logspace(-2, 2, D), y
 
 
+def many_classes(N: int, D: int, K: int) -> Table:
+    """Plain data in which every class has a row."""
+    X, y = plain("softmax", N, D, K)
+    y[:K] = np.arange(K)
+    return X, y
+
+
 def rare_class(N: int, D: int, K: int) -> Table:
     """The last class has 0.05% of the rows."""
     X, y = plain("softmax", N, D, K - 1)

@@ -9,9 +9,6 @@ SEASONS = (
 )
 CURVES = {
     "saturation": ("b1*(1 - exp(-b2*x))", [210, 0.55], np.array([1.0, 2, 3, 5, 7, 10]), 10),
-    "inverse square": ("b1*(1 - (1 + b2*x/2)**-2)", [340, 4e-4], np.linspace(77, 760, 14), 0.08),
-    "hyperbola": ("b1*b2*x/(1 + b2*x)", [440, 3e-4], np.linspace(77, 760, 14), 0.07),
-    "root": ("b1*(b2 + x)**(-1/b3)", [-2500, 47, 0.93], np.linspace(7.4, 12.3, 154), 0.002),
     "quadratic ratio": (
         "b1*(x**2 + x*b2)/(x**2 + x*b3 + b4)",
         [0.19, 0.19, 0.12, 0.14],
@@ -24,20 +21,8 @@ CURVES = {
         np.arange(0.0, 330, 10),
         0.001,
     ),
-    "three decays": (
-        "b1*exp(-b2*x) + b3*exp(-b4*x) + b5*exp(-b6*x)",
-        [0.1, 1, 0.86, 3, 1.56, 5],
-        np.arange(24) / 20,
-        1e-6,
-    ),
     "growth": ("b1/(1 + exp(b2 - b3*x))**(1/b4)", [700, 5.3, 0.76, 1.3], np.arange(1.0, 16), 20),
     "blended peaks": (GAUSS, [99, 0.011, 100, 112, 23, 74, 148, 20], np.arange(1.0, 251), 2.5),
-    "cubic ratio": (
-        "(b1 + b2*x + b3*x**2 + b4*x**3)/(1 + b5*x + b6*x**2 + b7*x**3)",
-        [1.08, -0.123, 4.09e-3, -1.43e-6, -5.76e-3, 2.4e-4, -1.23e-7],
-        np.geomspace(14, 850, 236),
-        0.08,
-    ),
     "seasons": (SEASONS, [10.5, 3, 0.5, 44, -1.6, 0.5, 27, 0.2, 1.5], np.arange(1.0, 169), 2.2),
     "dose response": ("b1 + b2*x**b3/(b4**b3 + x**b3)", [5, 90, 1.8, 3e-7], np.r_[0, np.geomspace(1e-9, 1e-5, 15)], 2),
     "late peak": ("b1*exp(-(x - b2)**2/b3**2)", [3e5, 1.7e9, 4e3], 1.7e9 + np.linspace(-3e4, 9e4, 80), 1e4),

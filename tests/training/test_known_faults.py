@@ -48,7 +48,7 @@ def test_a_network_does_not_depend_on_the_units_or_origin_of_its_target():
 
 def test_a_network_on_grams_beats_a_straight_line(penguins):
     X, y = penguins.drop(columns="body_mass_g"), penguins.body_mass_g
-    fit = symderive.train(FAULTS / "regression_network.model", X, y, epochs=300)
+    fit = symderive.train(FAULTS / "regression_network.model", X, y)
     assert np.sqrt(np.mean((fit.predict(X) - y) ** 2)) < 230
 
 

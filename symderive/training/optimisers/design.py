@@ -13,6 +13,8 @@ from symderive.training.optimisers.traits import Traits
 SMALL = 1 << 19
 # Units can move into the parameters if no column lies this many spreads from 0, or has a gain of this many digits.
 FARTHEST, MOST_DIGITS = 1e3, 100
+# A rare value makes a spread smaller than its range, and below this the gain would soon overflow.
+LEAST_SCALE = TINIEST / 1e6
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Design:
             return cls.raw(name, X)
         centred = all(layer.bias is not None for layer in layers) or bool(traits.cut_points)
         scale = columns.spread if centred else np.hypot(columns.spread, columns.mean)
-        return cls(name, X, columns.mean * centred, np.where(scale > TINIEST / 2**20, 1 / scale, 0), centred)
+        return cls(name, X, columns.mean * centred, np.where(scale > LEAST_SCALE, 1 / scale, 0), centred)
 
     def for_raw_penalty(self, l2: float) -> "Design":
         """Units in which the data and a penalty on the raw weights together curve each weight alike."""

@@ -42,10 +42,12 @@ SMALL_NETWORK = 300
 NEWTON_STEPS, STEPS_PER_PARAMETER, FINISHING_STEPS = 300, 20, 20
 # L-BFGS alone takes the steps that this many multiply-adds pay for, within these limits.
 WORK, LEAST_STEPS, MOST_STEPS = 1e10, 500, 5000
-# The steps that it remembers.
-MEMORY = 20
+# The steps that it remembers where it has no curvature to start from.
+PLAIN_MEMORY = 20
 # A network has levelled off when its last steps gained this share of what is left, or the second of the whole fall.
 LEVEL, LEVEL_OF_FALL = 1e-3, 1e-3
+# A small network's steps are cheap, so it goes on down to this share.
+SMALL_LEVEL = 1e-4
 # A weight of this size, in standard units, makes a step function of a hidden unit.
 RUNAWAY = 40
 # A large network whose loss has fallen to this share of its start is on its way to separating the classes.
@@ -59,6 +61,11 @@ NETWORK_FLAT = 1e-6
 STRONGEST, WEAKEST, WEAKENING, MOST_STAGES = 1e-3, 1e-11, 100, 12
 # The barrier starts this share of the way back to the start, where it is clear of the wall.
 RETREAT = 1e-3
+# The path has come to rest when a stage moves θ by this share. Where the optimum only touches the wall, it closes in
+# as the square root of the weight, so this is wider than a minimum's test.
+AT_REST = 10 * SETTLED
+# A direction is redundant if it is this flat at ordinary points: a little wider than at the end, so that it stays so.
+REDUNDANT = 10 * FLAT
 # An objective has vanished at this share of its first value: less than an exact fit's rounding leaves.
 VANISHED = 1e-36
 # Two minima are one if their objectives differ by less than this share.
@@ -111,7 +118,8 @@ class Descent:
         if noisy(function, point, curved):
             return End.STALLED
         if self.hidden:
-            return curved.verdict(point, flat=NETWORK_FLAT)
+            saturated = abs(point.theta[self.objective.mask(self.objective.structure.weights)]).max() > RUNAWAY
+            return End.PLATEAU if saturated and not self.objective.l2 else curved.verdict(point, flat=NETWORK_FLAT)
         verdict = curved.verdict(point, self.redundant if curved.values[0] <= FLAT else 0)
         doubted = (
             verdict is End.CONVERGED and function is self.objective and not rises_all_round(function, point, curved)
@@ -124,14 +132,18 @@ class Descent:
         counts = [self.objective.size]
         for point in starts.ordinary(self.objective, self.run.seed):
             products = sum(gradients.T @ gradients for _, gradients in self.objective.examples(point.theta))
-            counts.append(int(np.count_nonzero(Curved.of(np.asarray(products)).values < 10 * FLAT)))
+            counts.append(int(np.count_nonzero(Curved.of(np.asarray(products)).values < REDUNDANT)))
         return min(counts)
 
     def _descend(self, function: Smooth, point: Point, report: Callable[[float], None]) -> Outcome:
         objective, run, goal = self.objective, self.run, self._goal(point)
         alone = run.optimizer == "lbfgs" or not self.testable
         if alone or (self.rough and run.optimizer == "auto" and function is objective):
-            length = WHOLE_MEMORY if objective.traits.cornered and objective.size <= FEW and not self.hidden else MEMORY
+            length = (
+                WHOLE_MEMORY
+                if objective.traits.cornered and objective.size <= FEW and not self.hidden
+                else PLAIN_MEMORY
+            )
             point, end, _ = minimise(function, point, [uniform(point)], self._rough(goal), None, report, length)
             if end is End.CONVERGED and not self.testable:
                 return Outcome(point, end if objective.traits.convex else End.LEVELLED)
@@ -140,6 +152,17 @@ class Descent:
             if alone or (end is End.OUT_OF_STEPS and (run.steps or self.hidden)):
                 verdict = self.verdict(function, point)
                 return Outcome(point, end if end is End.OUT_OF_STEPS and verdict is not End.CONVERGED else verdict)
+            if self.hidden:
+                # Newton's long steps make step functions of hidden units, so they are kept only if they find a minimum.
+                finished = self._by_newton(function, point, goal, _silent)
+                if not (finished.end.minimum or finished.end.infinite):
+                    return Outcome(point, End.LEVELLED)
+                report(finished.point.value)
+                return finished
+        return self._by_newton(function, point, goal, report)
+
+    def _by_newton(self, function: Smooth, point: Point, goal: Goal, report: Callable[[float], None]) -> Outcome:
+        objective, run = self.objective, self.run
         newton = Curvature(0, lambda point: Curved.of(function.hessian(point.theta), self.hidden).solve)
         point, end, _ = minimise(function, point, [newton], goal, report=report)
         verdict = end if end.infinite else self.verdict(function, point)
@@ -154,7 +177,7 @@ class Descent:
         if verdict in (End.STALLED, End.SADDLE):
             # At a corner the Hessian says nothing, and more of Newton's steps would not help.
             unfinished = end is End.OUT_OF_STEPS and bool(run.steps or not self.rough)
-            verdict = end if unfinished else End.LEVELLED if self.hidden else End.STALLED if self.rough else verdict
+            verdict = end if unfinished else End.STALLED if self.rough else verdict
         return Outcome(point, verdict)
 
     def _goal(self, start: Point) -> Goal:
@@ -180,7 +203,9 @@ class Descent:
         if self.hidden and not self.testable and not run.steps:
             # A classifier's loss can vanish, and what is left of it then says nothing of its answers.
             return replace(goal, level=LEVEL, level_of_fall=LEVEL_OF_FALL * objective.traits.discrete)
-        return goal
+        # With no penalty, even a small network seldom has a minimum: it goes on fitting the noise.
+        free = self.hidden and not (objective.l2 or objective.traits.discrete or run.steps)
+        return replace(goal, level=SMALL_LEVEL) if free else goal
 
     def _along_walls(self, start: Point, stopped: Point, report: Callable[[float], None]) -> Outcome | None:
         """Follow the minima of an ever weaker barrier (Fiacco and McCormick), if they come to rest."""
@@ -191,8 +216,7 @@ class Descent:
             point, end, _ = self._descend(barred, barred(theta), _silent)
             if end is not End.CONVERGED:
                 break
-            # Where the optimum only touches the wall, the path closes in as the square root of the weight.
-            at_rest = (abs(point.theta - theta) <= 10 * SETTLED * np.maximum(abs(theta), 1)).all()
+            at_rest = (abs(point.theta - theta) <= AT_REST * np.maximum(abs(theta), 1)).all()
             theta, found = point.theta, objective(point.theta) if at_rest else None
             if found and weight <= WEAKEST * abs(found.value):
                 break

@@ -36,8 +36,12 @@ ABYSS = 1e100
 # With this memory the method is BFGS itself, which follows the edges between corners if it is not rescaled at every
 # step (Lewis and Overton).
 WHOLE_MEMORY = 200
+# The steps that are remembered on top of a curvature.
+MEMORY = 12
 # The Wolfe conditions, at Nocedal and Wright's values, and the trials of one line search.
 DECREASE, FLATTENING, TRIALS = 1e-4, 0.9, 60
+# A first trial promises at most this many times the objective. The next is at most this much longer, or shorter.
+BOLDEST, LENGTHENING, SHORTENING = 10, 4, 0.1
 
 
 class Curvature(NamedTuple):
@@ -168,7 +172,7 @@ def minimise(
     goal: Goal,
     watch: Watch | None = None,
     report: Callable[[float], None] = lambda value: None,
-    length: int = 12,
+    length: int = MEMORY,
 ) -> Outcome:
     """Descend from `point`. `curvatures` run from the roughest to the most exact.
 
@@ -251,7 +255,7 @@ def line_search(function: Function, point: Point, step: Array) -> Point | None:
     if not -inf < slope < 0:
         return None
     # Where there is next to no curvature, the step promises many times the whole objective.
-    low, high, t, lower = 0.0, inf, min(1.0, 10 * abs(point.value) / -slope) or 1.0, None
+    low, high, t, lower = 0.0, inf, min(1.0, BOLDEST * abs(point.value) / -slope) or 1.0, None
     for _ in range(TRIALS):
         trial = function(point.theta + t * step)
         rise, new_slope = trial.value - point.value, float(trial.gradient @ step)
@@ -264,12 +268,12 @@ def line_search(function: Function, point: Point, step: Array) -> Point | None:
         else:
             return trial
         if high == inf:
-            t *= 4
+            t *= LENGTHENING
         elif low:
             t = (low + high) / 2
         else:
             # The lowest point of the parabola through both ends.
-            t *= min(0.5, max(0.1, -t * slope / (2 * (rise - t * slope)))) if rise > t * slope else 0.1
+            t *= min(1 / 2, max(SHORTENING, -t * slope / (2 * (rise - t * slope)))) if rise > t * slope else SHORTENING
         if (high - low) * -slope <= TOLERANCE * abs(point.value):
             break
     return lower

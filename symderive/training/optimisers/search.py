@@ -25,6 +25,8 @@ LEAST_EFFORT, MOST_EFFORT = 0.25, 5
 FINAL_EVALUATIONS, PLAIN_DRAWS = 2000, 100
 # The most descents, and the rows × parameters² that they may take between them.
 DESCENTS, WORK = 4, 3e6
+# A fit is finished when a step changes it by this share. Newton's method then finds the last digits.
+FINISHED = 1e-14
 # Fits are in one basin if their sums of squares differ by less than this share.
 SAME_BASIN = 1e-3
 # The rounds of reweighting that approach the least absolute error, and the share of the median error that counts as 0.
@@ -158,8 +160,8 @@ class Curve:
             start[moved],
             Dfun=lambda entries: state(entries.tobytes())[1],
             full_output=True,
-            ftol=0 if evaluations > TRIAL_EVALUATIONS else SAME_BASIN**2,
-            xtol=0,
+            ftol=FINISHED if evaluations > TRIAL_EVALUATIONS else SAME_BASIN**2,
+            xtol=FINISHED,
             maxfev=evaluations,
         )[0]
         residuals, _, theta = state(entries.tobytes())

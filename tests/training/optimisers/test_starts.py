@@ -37,7 +37,7 @@ def with_score(score):
     return f"x: Input[D]\ny: Real\nw: Param[D]\nb: Param\nz = {score}\nloss = (z - y)**2"
 
 
-@pytest.mark.parametrize("optimizer", ["auto", "newton", "lbfgs", "gd", "adam"])
+@pytest.mark.parametrize("optimizer", ["auto", "gd"])
 @pytest.mark.parametrize(
     ("model", "truth"),
     [

@@ -13,7 +13,7 @@ from symderive.training.optimisers.minimise import NEAR
 
 # Up to this many cells, each coefficient gets its own digits. Above it, digits count against the largest.
 MODEST = 1 << 20
-ACCURACY = 1e-12
+ACCURACY, LARGE_ACCURACY = 1e-12, 1e-11
 # Refinement takes up to this many steps, each this many times shorter than the last, down to this share of a weight.
 MOST_STEPS, SHRINKING, LAST_STEP = 12, 4, 1e-24
 
@@ -37,7 +37,7 @@ def least_squares(coordinates: Coordinates, X_low: Array | None) -> Exact:
     params = objective.in_data_units(theta)
     error = _rounding(coordinates, theta, sqrt(2 * point.value / bend))
     if objective.design.X.size > MODEST:
-        accurate = error.max(initial=0) <= 10 * ACCURACY * abs(theta).max(initial=0)
+        accurate = error.max(initial=0) <= LARGE_ACCURACY * abs(theta).max(initial=0)
     else:
         for weights, bias in objective.layers if objective.design.centred else ():
             error[bias] += error[weights] @ abs(objective.design.centre * objective.design.gain)
