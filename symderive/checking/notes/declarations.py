@@ -8,7 +8,8 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from symderive.algebra.quantities import DOMAINS, Domain
-from symderive.checking.notes.names import Names, is_norm
+from symderive.checking.notes.names import Names
+from symderive.checking.notes.patterns import is_norm
 from symderive.checking.notes.statements import Statement
 from symderive.syntax.latex.tree import (
     Big,
@@ -67,6 +68,7 @@ class Declarations:
         self.label_places: dict[str, int] = {}  # how many subscripts a label has where it stands for its class
         self.distributions: set[str] = set()  # those said to sum to 1
         self._sliced: set[str] = set()
+        self.seen: set[str] = set()
         self.sizes = set(names.size_letters)
         for statement in statements:
             self._declare(statement, statements)
@@ -162,6 +164,7 @@ class Declarations:
     def _note(self, symbol: Symbol, extra: int, section: int) -> None:
         name = self.names.name(symbol)
         count = len(name.places)
+        self.seen.add(name.family)
         if name.example:
             self.of_examples.add(name.family)
             self.entries[name.family] = max(self.entries.get(name.family, 0), count + bool(symbol.bold or extra))
@@ -198,7 +201,7 @@ class Declarations:
 
     def _views(self, defined: Collection[str], variables: Collection[str]) -> Iterator[tuple[str, str]]:
         """Each capital that stacks a small letter, and each small letter that is an entry of a capital."""
-        known = {*self.ranks, *self.factors, *self.shapes, *self.of_examples, *defined}
+        known = {*self.seen, *self.ranks, *self.factors, *self.shapes, *self.of_examples, *defined}
         pairs = [(family, _small(family)) for family in sorted(known) if is_capital(family) and _small(family) in known]
         has_data = bool(self.of_examples) or (
             ("X", "x") in pairs and "X" not in {*defined, *variables} and "x" not in variables and self._axes("x") < 2
@@ -210,7 +213,9 @@ class Declarations:
                 if small not in defined and self.names.widths.get(
                     small.partition("^")[0] + "".join(re.findall(r"\[(\d+)\]", small)), 0
                 ):
-                    yield from [(small, capital)] * (self._axes(small) > 1 or small in ("z", "a", "h", r"\hat{y}"))
+                    yield from [(small, capital)] * (
+                        self._axes(small) > 1 or (self._axes(capital) > 1 and small not in variables)
+                    )
             elif (
                 self._axes(small) > 1
                 or small in self.of_examples

@@ -13,7 +13,8 @@ from symderive.algebra.subscripts import Subscript, axes
 from symderive.algebra.trees import entry_of, mentions, with_entries
 from symderive.checking.notes.arrays import Array, Lie, transposed
 from symderive.checking.notes.differentials import DIFFERENTIAL, GRADIENT
-from symderive.checking.notes.names import LOSSES, has_derivative
+from symderive.checking.notes.names import LOSSES
+from symderive.checking.notes.patterns import has_derivative
 from symderive.checking.notes.reach import Call
 from symderive.checking.notes.readings import Fork, Kind
 from symderive.checking.notes.scope import Frame, Variable

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from symderive.checking.notes.names import LOSSES, is_bracket
+from symderive.checking.notes.names import LOSSES
+from symderive.checking.notes.patterns import is_bracket
 from symderive.checking.notes.statements import Statement
 from symderive.syntax.latex.tree import Derivative, Factors, Node, Postfix, Symbol
 from symderive.syntax.model import Model

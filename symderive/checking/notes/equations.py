@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import combinations
 
 from sympy import Expr, Mul
 
+from symderive.algebra.brackets import Delta
 from symderive.algebra.functions import Where
 from symderive.algebra.graph import upstream
 from symderive.algebra.leaves import free
@@ -16,13 +18,14 @@ from symderive.algebra.quantities import DOMAINS, Domain, Quantity
 from symderive.algebra.subscripts import Index
 from symderive.algebra.sums import total
 from symderive.algebra.trees import mentions
+from symderive.checking.notes.arrays import Array
 from symderive.checking.notes.conditions import conditions_of
 from symderive.checking.notes.declarations import BETWEEN
 from symderive.checking.notes.lowering import Lowering
 from symderive.checking.notes.names import EXAMPLE
 from symderive.checking.notes.outline import Outline
 from symderive.checking.notes.readings import Fork, Kind, Reading
-from symderive.checking.notes.scope import Frame, Scope
+from symderive.checking.notes.scope import Frame, Letter, Scope
 from symderive.checking.notes.statements import Statement
 from symderive.syntax.latex.tree import Node, Number, Relation, Symbol, Terms
 
@@ -90,6 +93,10 @@ def lowering_for(outline: Outline, statement: Statement, nodes: Sequence[Node], 
     return Lowering(outline, statement, scope, range(min(sections), max(sections) + 1))
 
 
+def _differ(first: Letter, second: Letter) -> Expr:
+    return 1 - Delta(first.index, second.index)
+
+
 def _bounds(condition: Relation) -> tuple[Symbol, Domain] | None:
     """λ > 0 and 0 < p < 1 as domains to draw from, for a name that has no definition."""
     match condition.signs, condition.sides:
@@ -130,6 +137,11 @@ def equation_of(outline: Outline, statement: Statement, at: int, left: Node, rig
     for size, length in lengths.items():
         if isinstance(length, Number) and length.text.isdecimal() and 1 < int(length.text) < 7:
             scope.unify(scope.size(size), scope.axis(int(length.text)))
+    for variable in list(scope.variables.values()):  # the i and j of a loss in s_i − s_j are two items
+        named = [frame.free[name] for name in variable.hidden if name in frame.free and name != EXAMPLE]
+        pairs = [(a, b) for a, b in combinations(named, 2) if a.axis.root is b.axis.root]
+        tests += [Array((), partial(_differ, *pair)) for pair in pairs]
+    scope.tie([*scope.bound, *frame.free.items()], outline.limits)
     scope.settle()
     scope.clash = None if outline.derived_sizes & set(scope.clash or ()) else scope.clash
     indices = [scope.index(axis) for axis in sides[0].shape]

@@ -13,12 +13,8 @@ from symderive.algebra.quantities import Quantity
 from symderive.algebra.trees import mentions
 from symderive.checking.notes.declarations import Declarations, is_capital
 from symderive.checking.notes.differentials import DIFFERENTIAL
-from symderive.checking.notes.names import (
-    LOSSES,
-    Head,
-    Names,
-    has_derivative,
-)
+from symderive.checking.notes.names import LOSSES, Names
+from symderive.checking.notes.patterns import Head, has_derivative
 from symderive.checking.notes.statements import Layers, Side, Statement
 from symderive.syntax.latex.tree import (
     Big,
@@ -64,7 +60,7 @@ class Glossary:
         self.variables: dict[str, int] = {}  # what is differentiated by, and where first
         self.solving: set[int] = set()  # the statements that come after something was set to zero
         self.derived_sizes: set[str] = set()  # those that follow from others
-        self.split: set[str] = set()  # families such as L and L_i, which are two things
+        self.split: dict[str, int] = {}  # families such as L and L_i, which are two things, and the first's subscripts
         self._closures: dict[tuple[str, int], frozenset[Definition]] = {}
         self.borrowed: dict[str, Quantity] = {}  # a model's quantities, by their families
 
@@ -88,7 +84,7 @@ class Glossary:
         name = self.names.name(symbol)
         values = [a.sides[-1] for a in arguments or () if isinstance(a, Relation)]
         fixed = "".join(f"({value.text})" for value in values if isinstance(value, Number))
-        is_part = name.family in self.split and (name.places or name.example)
+        is_part = len(name.places) + bool(name.example) > self.split.get(name.family, 9)
         return name.family + "'" * (symbol.primes if arguments is None else 0) + fixed + "_{·}" * bool(is_part)
 
     def _is_differentiated(self, family: str, since: Statement) -> bool:
@@ -191,6 +187,12 @@ class Glossary:
             letter for a, b in sides if a and b for letter in self.names.free_letters(a) ^ self.names.free_letters(b)
         }
         return sorted(lone - {"i", "j"} - (self.names.summed - {"c", "t", "k"}))[:3]
+
+    @cached_property
+    def limits(self) -> set[tuple[str, str]]:
+        """Each index with each size that it is summed up to."""
+        sums = (node for s in self.statements for node in s.nodes if isinstance(node, Big))
+        return {(letter, size) for big in sums for letter in big.letters for size in self.names.families([big.high])}
 
     @cached_property
     def first(self) -> int:

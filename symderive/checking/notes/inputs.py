@@ -156,7 +156,7 @@ class Inputs(Places):
                     if declared.says(r"soft (?:label|target)|not one.hot")
                     else {DOMAINS["OneHot"]: f"{key} is one-hot."}
                 )
-            if variable.domain == DOMAINS["Binary"] and variable.shape and declared.says("is one.hot"):
+            if DOMAINS["OneHot"] in options and declared.says("one.hot") and variable.domain != BETWEEN:
                 options = {DOMAINS["OneHot"]: ""} | options
             if len(variable.shape) == 1:
                 options |= {letter: f"{key} is one-hot, with its 1 at {letter}." for letter in self.outline.classes}

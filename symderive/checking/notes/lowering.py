@@ -17,7 +17,8 @@ from symderive.checking.notes.arrays import ZERO, Array, Misfit, constant, trans
 from symderive.checking.notes.calls import Calls
 from symderive.checking.notes.declarations import is_capital
 from symderive.checking.notes.functions import WHOLE, norm
-from symderive.checking.notes.names import EXAMPLE, is_norm
+from symderive.checking.notes.names import EXAMPLE
+from symderive.checking.notes.patterns import is_norm
 from symderive.checking.notes.reach import Call
 from symderive.checking.notes.readings import Fork, Kind
 from symderive.checking.notes.scope import Frame, Letter
@@ -266,6 +267,7 @@ class Lowering(Calls):
         ):
             letters[EXAMPLE] = next(iter(letters.values()), None) or Letter(scope.axis(), scope.label())
         inner = frame.binding(letters)
+        scope.bound += letters.items()
         ranges = [self.range(node, letter, frame) for letter in dict.fromkeys(letters.values())]
         body = self.lower(node.body, inner, want if node.word == "sum" and letters else None)
         if not letters:

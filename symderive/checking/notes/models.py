@@ -22,8 +22,9 @@ from symderive.checking.notes.declarations import BETWEEN
 from symderive.checking.notes.equations import lowering_for
 from symderive.checking.notes.glossary import Definition
 from symderive.checking.notes.lowering import Lowering
-from symderive.checking.notes.names import EXAMPLE, LOSSES, has_derivative, identifier
+from symderive.checking.notes.names import EXAMPLE, LOSSES
 from symderive.checking.notes.outline import Outline
+from symderive.checking.notes.patterns import has_derivative, identifier
 from symderive.checking.notes.proofreading import Proofreader
 from symderive.checking.notes.readings import Changes, Reading, readings
 from symderive.checking.notes.scope import Scope, Variable

@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-import keyword
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from symderive.checking.notes.functions import is_builtin
+from symderive.checking.notes.patterns import (
+    Head,
+    has_transposing_prime,
+    head_of,
+    is_bracket,
+    is_norm,
+    letters_in,
+    summed_symbols,
+    tex_of,
+    upright,
+    vectors,
+)
 from symderive.syntax.latex.tree import (
     Big,
-    Derivative,
     Dots,
     Factors,
     Fraction,
@@ -28,7 +36,6 @@ from symderive.syntax.latex.tree import (
     Symbol,
     Terms,
     letter_of,
-    ungrouped,
 )
 
 EXAMPLE = "#"  # the index of the example that a formula speaks of without saying so
@@ -44,67 +51,6 @@ class Name(NamedTuple):
     family: str  # in TeX
     places: tuple[Node, ...] = ()
     example: Node | None = None
-
-
-class Head(NamedTuple):
-    """A left side that could be defined: a symbol, perhaps with parameters and with subscripts after those."""
-
-    symbol: Symbol
-    parameters: tuple[Node, ...] | None = None
-    picks: tuple[Node, ...] = ()
-
-
-def head_of(node: Node | None) -> Head | None:
-    match node:
-        case Symbol():
-            return Head(node)
-        case Factors(("", ""), (Symbol() as symbol, Group("(" | "[", items))) if all(map(is_parameter, items)):
-            return Head(symbol, items)
-        case Factors(("", ""), (Symbol() as symbol, Picked(Group("(", items), picks))) if all(map(is_parameter, items)):
-            return Head(symbol, items, picks)
-        case Picked(base, picks) if (inner := head_of(ungrouped(base))) and not inner.picks:
-            return inner._replace(picks=picks)
-    return None
-
-
-def is_parameter(node: Node) -> bool:
-    squared = isinstance(node, Power) and node.exponent == Number("2")
-    return isinstance(node.base if isinstance(node, Power) and squared else node, Symbol | Relation | Dots)
-
-
-def tex_of(node: Node) -> str:
-    """A script as part of a name."""
-    match node:
-        case Number(text):
-            return text
-        case Symbol(letter):
-            below = "".join(tex_of(item) for part in node.below for item in part)
-            return _upright(letter) + "'" * node.primes + f"_{{{below}}}" * bool(below)
-        case Terms(signs, terms):
-            return "".join("+-"[sign < 0] + tex_of(term) for sign, term in zip(signs, terms, strict=True)).lstrip("+")
-    return "".join(map(tex_of, node.children()))
-
-
-def identifier(family: str) -> str:
-    """A name as a model file spells it: `yhat`, `W1`, `sigma_B2`."""
-    name = re.sub(r"\\(hat|bar|tilde|dot)\{(\\?\w+)\}", r"\2\1", re.sub(r"\\math\w+", "", family.removesuffix("_{·}")))
-    name = re.sub(r"_(?=\d)", "", re.sub(r"\W", "", name)) + "_i" * family.endswith("_{·}")
-    return name + "_" * keyword.iskeyword(name)
-
-
-def _upright(letter: str) -> str:
-    return (
-        rf"\mathrm{{{letter}}}"
-        if len(letter) > 1 and letter.isalnum()
-        else letter + " " * (letter[0] == "\\" and letter[-1].isalpha())
-    )
-
-
-def letters_in(item: Node) -> list[str]:
-    """The letters of a subscript such as `i` or `2i + m − 1`."""
-    if isinstance(item, Terms | Factors | Group):
-        return [letter for part in item.children() for letter in letters_in(part)]
-    return [letter] if (letter := letter_of(item)) else []
 
 
 def _core(symbol: Symbol) -> str:
@@ -141,7 +87,7 @@ class Names:
         }
         self.functions: set[str] = set()
         self.example_letters: dict[str, set[str | None]] = {}
-        self.transposing = any(_has_transposing_prime(node) for node in nodes)
+        self.transposing = any(has_transposing_prime(node) for node in nodes)
         self.counts = _COUNTS - self.size_letters - self.summed
         definitions = [(head, body) for left, body in equations if (head := head_of(self.normal(left)))]
         symbols = [node for side in sides for node in self.normal(side).walk() if isinstance(node, Symbol)]
@@ -181,6 +127,9 @@ class Names:
             for p in node.places
             for letter in letters_in(p)
         }
+        deltas = (sum(symbol.below, ()) for symbol in symbols if symbol.letter == r"\delta" and not symbol.above)
+        pairs = [{letter_of(item) or "" for item in pair} for pair in deltas if len(pair) == 2]
+        self.indices |= {letter for pair in pairs if pair & self.indices for letter in pair if letter} - self.labels
         for head, body in definitions:  # as c is in μ_c = Σ_n x_nc
             own = {letter for item in sum(head.symbol.below, ()) for letter in letters_in(item)}
             parts = {part for s in (body.walk() if body else ()) if isinstance(s, Symbol) for part in s.below} - set(
@@ -191,7 +140,7 @@ class Names:
                     self.indices |= run
         self.indices -= self.size_letters - {"t"}
         self.from_zero = any(isinstance(node, Big) and node.low == Number("0") for node in nodes)
-        bound = set(map(_core, _summed_symbols(nodes)))
+        bound = set(map(_core, summed_symbols(nodes)))
         bound |= {
             _core(head.symbol)
             for head, _ in definitions
@@ -251,8 +200,8 @@ class Names:
     def _find_examples(self, nodes: list[Node], definitions: Sequence[tuple[Head, Node | None]]) -> None:
         """Where one example's x is a vector, the i of another vector x_i counts examples."""
         bodies = [node for head, body in definitions if body and head.parameters is None for node in body.walk()]
-        is_whole = any(x.letter == "x" and x.is_bare for x in _vectors(bodies))
-        letters = {letter_of(x.below[0][0]) for x in _vectors(nodes) if x.letter == "x" and len(sum(x.below, ())) == 1}
+        is_whole = any(x.letter == "x" and x.is_bare for x in vectors(bodies))
+        letters = {letter_of(x.below[0][0]) for x in vectors(nodes) if x.letter == "x" and len(sum(x.below, ())) == 1}
         picked = {
             node.letter
             for node in nodes
@@ -271,9 +220,9 @@ class Names:
         """Whether a run of subscripts is made of indices, and has at least one that is not a number."""
 
         def is_index(item: Node) -> bool:
-            if isinstance(item, Symbol) and not item.is_bare:
+            if isinstance(item, Symbol) and not item.is_bare and not letter_of(item):
                 return any(set(letters_in(inner)) & self.indices for inner in item.children())
-            is_small = all(len(letter.rstrip("'")) == 1 and letter.islower() for letter in letters_in(item))
+            is_small = all(len(letter.rstrip("'^*")) == 1 and letter.islower() for letter in letters_in(item))
             return bool(letters_in(item)) and (
                 self._known(item, is_indexed) or (is_indexed and is_small and len(part) < 3)
             )
@@ -282,7 +231,7 @@ class Names:
         return bool(letters) and all(map(is_index, letters))
 
     def _known(self, item: Node, is_indexed: bool) -> bool:
-        letters = {letter.rstrip("'") for letter in letters_in(item)}
+        letters = {letter.rstrip("'^*") for letter in letters_in(item)}
         return letters <= self.indices | self.labels - {"y"} or (
             letters <= self.indices | self.size_letters and (is_indexed or bool(letters & self.indices))
         )
@@ -347,7 +296,7 @@ class Names:
                 tags.append(f"[{tex_of(tag)}]" if tag.bracket else tex_of(tag))
         scripts = f"_{{{','.join(labels)}}}" * bool(labels) + f"^{{{''.join(tags)}}}" * bool(tags)
         is_bold = symbol.letter in self.two_fonts and (symbol.bold or places)
-        letter = rf"\mathbf{{{symbol.letter}}}" if is_bold else _upright(symbol.letter)
+        letter = rf"\mathbf{{{symbol.letter}}}" if is_bold else upright(symbol.letter)
         return Name((letter + scripts).replace(" _", "_").replace(" ^", "^").strip(), tuple(places), example)
 
     def _is_argument(self, item: Node) -> bool:
@@ -409,66 +358,5 @@ class Names:
         return found - set(node.letters) if isinstance(node, Big) else found
 
 
-def _vectors(nodes: Iterable[Node]) -> Iterator[Symbol]:
-    """The symbols that are bold or transposed, or that follow a transpose."""
-    for node in nodes:
-        after = [b for a, b in pairwise(node.factors) if isinstance(a, Postfix)] if isinstance(node, Factors) else []
-        own = [node.base] if isinstance(node, Postfix) else [node] * (isinstance(node, Symbol) and node.bold)
-        yield from (part for part in (*after, *own) if isinstance(part, Symbol))
-
-
 def _in_both(letters: set[tuple[str, bool]]) -> set[str]:
     return {letter for letter, bold in letters if bold and (letter, False) in letters}
-
-
-def is_bracket(node: Node) -> bool:
-    """Whether this could be a function's arguments, with or without something written after them."""
-    while isinstance(node, Power | Postfix | Picked):
-        node = node.base
-    return isinstance(node, Group) and node.bracket in ("(", "[", r"\{")
-
-
-def is_norm(node: Node) -> bool:
-    return isinstance(node, Group) and node.bracket in ("|", r"\|")
-
-
-def has_derivative(node: Node | None) -> bool:
-    parts = node.walk() if node else ()
-    return any(
-        isinstance(n, Derivative) or (isinstance(n, Symbol) and n.primes) or (isinstance(n, Postfix) and n.sign == "'")
-        for n in parts
-    )
-
-
-def _has_transposing_prime(node: Node) -> bool:
-    """Whether a primed letter multiplies another, as in X'X or x'β."""
-    if not isinstance(node, Factors):
-        return False
-    for first, sign, second in zip(node.factors, node.signs[1:], node.factors[1:], strict=False):
-        if (
-            isinstance(first, Symbol)
-            and first.primes == 1
-            and not sign
-            and isinstance(second, Symbol)
-            and not second.primes
-        ):
-            is_array = first.bold or first.letter in ("X", "A", "W", "x", r"\beta", "e", r"\epsilon")
-            if is_array and (
-                second.letter in (first.letter, r"\beta", "y", r"\theta", "w", "b") or second.letter.isupper()
-            ):
-                return True
-    return False
-
-
-def _summed_symbols(nodes: Iterable[Node]) -> Iterator[Symbol]:
-    """The symbols that carry the letter of a sum before them."""
-    for node in nodes:
-        runs = (
-            [(f, node.factors[n + 1 :]) for n, f in enumerate(node.factors)]
-            if isinstance(node, Factors)
-            else [(node, ())]
-        )
-        for big, rest in runs:
-            if isinstance(big, Big):
-                symbols = (s for part in (*rest, big) for s in part.walk() if isinstance(s, Symbol))
-                yield from (s for s in symbols for item in sum(s.below, ()) if set(letters_in(item)) & set(big.letters))

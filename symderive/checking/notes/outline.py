@@ -8,13 +8,8 @@ from dataclasses import replace
 from symderive.algebra.quantities import Quantity
 from symderive.checking.notes.declarations import Declarations
 from symderive.checking.notes.differentials import GRADIENT, sign_of_d, with_d
-from symderive.checking.notes.names import (
-    LOSSES,
-    Names,
-    has_derivative,
-    head_of,
-    identifier,
-)
+from symderive.checking.notes.names import LOSSES, Names
+from symderive.checking.notes.patterns import has_derivative, head_of, identifier
 from symderive.checking.notes.roles import Roles
 from symderive.checking.notes.statements import LAYERS, Layers, Side, Statement, next_layer, statements_of, words_of
 from symderive.syntax.latex.chains import chains_of

@@ -59,8 +59,10 @@ def _mathml(tex: str) -> str:
     for part in element.iter():
         part.attrib = {key: value for key, value in part.attrib.items() if key in _ATTRIBUTES}
         part.text = part.text and re.sub(r"&#x([0-9A-Fa-f]{1,5});", lambda found: chr(int(found[1], 16)), part.text)
+        if "bold" in part.get("mathvariant", ""):  # browsers know only the normal variant
+            part.set("style", "font-weight: bold")
         if part.text in ("(", ")", "[", "]"):
-            part.set("stretchy", "true" if r"\frac" in tex or r"\sum" in tex else "false")
+            part.set("stretchy", "false")
     return tostring(element, encoding="unicode")
 
 

@@ -12,8 +12,8 @@ from symderive.calculus.judge import Proved
 from symderive.checking.notes.arrays import layout
 from symderive.checking.notes.glossary import Link
 from symderive.checking.notes.inputs import SYMMETRY
-from symderive.checking.notes.names import has_derivative, head_of
 from symderive.checking.notes.outline import Outline
+from symderive.checking.notes.patterns import has_derivative, head_of
 from symderive.checking.notes.readings import Fork, Kind, Reading
 from symderive.checking.notes.repairs import SIGNS
 from symderive.checking.notes.report import Entry, NotesReport, Step, Verdict
@@ -138,7 +138,7 @@ class Proofreader:
         topics = {fork.topic for fork in caught.reading.changes}
         if SYMMETRY in topics:
             assert caught.equation is not None
-            return self.outline.declared.symmetry is None and not caught.equation.scope.clash
+            return self.outline.declared.symmetry is None and not (caught.equation.scope.clash or lesson)
         return caught.fault != NEVER and not (caught.equation and caught.equation.scope.clash and lesson)
 
     def _wrong(self, link: Link, trial: Trial, lesson: Lesson, reason: str) -> Outcome:
@@ -220,9 +220,12 @@ class Proofreader:
             for s in outline.statements
         )
         return (
-            not trial.equation
-            or has_news
-            or (old.statement.section < statement.section and (is_spent or len(statement.signs) == 1))
+            has_news
+            or (
+                old.statement.section < statement.section
+                and (is_spent or len(statement.signs) == 1 or not trial.equation)
+            )
+            or (is_spent and not trial.equation)
             or statement.signs[0] == ":="
         )
 
@@ -259,12 +262,20 @@ class Proofreader:
         return self.trials.under(Reading(trial.reading.changes | {fork: option}), *link, left, right).holds
 
     def _inherited(self, link: Link, outcome: Outcome) -> Step:
-        """The step, saying so if it would be right were an earlier wrong result true."""
+        """The step, saying so if it only jumps back to the truth, or only reuses an earlier wrong result."""
         step, trial = outcome.step, outcome.trial
         assert step is not None
         left, right = (side.node for side in link.statement.sides[link.at : link.at + 2])
         if step.verdict != "wrong" or trial is None or left is None or right is None:
             return step
+        first = link.statement.sides[0].node
+        is_after_slip = any(
+            (before := self.outcomes[Link(link.statement, at)].step) and before.verdict == "wrong"
+            for at in range(link.at)
+        )
+        if first and is_after_slip and self.trials.best(link.statement, 0, first, right)[0].holds:
+            words = "This is the true result, but it does not follow from the side before it, which is wrong."
+            return replace(step, diagnosis=words, hint="It does not follow from the side before it.", correction=None)
         earlier = [
             (other, o.step)
             for other, o in self.outcomes.items()

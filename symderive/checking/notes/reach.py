@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from symderive.checking.notes.functions import is_builtin
-from symderive.checking.notes.names import Names, is_bracket, is_parameter
+from symderive.checking.notes.names import Names
+from symderive.checking.notes.patterns import is_bracket, is_parameter
 from symderive.checking.notes.readings import Fork, Kind, Reading
 from symderive.syntax.latex.tokens import Unreadable
 from symderive.syntax.latex.tree import (

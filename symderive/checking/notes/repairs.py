@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from symderive.checking.notes.names import Names, is_bracket, letters_in
+from symderive.checking.notes.names import Names
+from symderive.checking.notes.patterns import is_bracket, letters_in
 from symderive.checking.notes.statements import Side
 from symderive.syntax.latex.tokens import Token, Tokens, made, spelled
 from symderive.syntax.latex.tree import (

@@ -6,13 +6,7 @@ from itertools import pairwise
 
 from symderive.checking.notes.functions import is_builtin
 from symderive.checking.notes.glossary import Glossary, Link
-from symderive.checking.notes.names import (
-    Head,
-    has_derivative,
-    head_of,
-    is_bracket,
-    letters_in,
-)
+from symderive.checking.notes.patterns import Head, has_derivative, head_of, is_bracket, letters_in
 from symderive.checking.notes.statements import Side, Statement
 from symderive.syntax.latex.tree import (
     Big,
@@ -31,6 +25,7 @@ from symderive.syntax.latex.tree import (
     letter_of,
 )
 
+_NAMED = ("lse", "logsumexp", "softmax", "sigmoid", "softplus", "relu")  # words that also stand for their values
 EQUALS = ("=", ":=", "=:")
 
 
@@ -65,9 +60,10 @@ class Roles(Glossary):
         own = self.names.name(head.symbol)
         is_list = isinstance(body, Table | Postfix) or (isinstance(body, Big) and body.word == "stack")
         uses = (name for name in map(self.names.name, self.names.symbols(body)) if name.family == own.family)
-        is_picked = bool(own.places or own.example or head.picks)
-        if not (is_list or has_derivative(body)) and any(bool(n.places or n.example) != is_picked for n in uses):
-            self.split.add(own.family)
+        count = len(own.places) + bool(own.example) + len(head.picks)
+        others = {len(name.places) + bool(name.example) for name in uses} - {count}
+        if others and not (is_list or has_derivative(body)):
+            self.split[own.family] = min(count, *others)
 
     def _condition(self, statement: Statement) -> Relation | None:
         """The statement, if it only says which case is meant or which value something has."""
@@ -168,6 +164,7 @@ class Roles(Glossary):
         symbol = head.symbol
         is_gradient = symbol.letter == "d" and head.parameters is not None
         is_fixed = is_builtin(symbol.letter) and (head.parameters is not None or symbol.letter in ("log", "exp"))
+        is_fixed = is_fixed and not (symbol.letter in self.names.uncalled and symbol.letter.lower() in _NAMED)
         is_entry = any(isinstance(place, Number) for place in self.names.name(symbol).places)
         is_derived = symbol.primes and (
             head.parameters is not None or self.names.name(symbol).family in self.definitions

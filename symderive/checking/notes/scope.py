@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
@@ -87,6 +87,7 @@ class Scope(Space):
     named_sizes: dict[str, Axis] = field(default_factory=dict)
     excess: dict[str, int] = field(default_factory=dict)  # of an axis's length over its declared name
     tops: dict[str, int] = field(default_factory=dict)  # of a sum's upper limit over that name
+    bound: list[tuple[str, Letter]] = field(default_factory=list)  # the index of every sum
     model: Model | None = None
     first: int = 1  # the subscript that an axis starts at, unless its own sums start lower
     guesses: list[str] = field(default_factory=list)  # why a failure that no small change mends may be the reader's
@@ -140,6 +141,14 @@ class Scope(Space):
             else 0
         )
         return Affine.of(axis.size) - beyond
+
+    def tie(self, letters: Iterable[tuple[str, Letter]], limits: Collection[tuple[str, str]]) -> None:
+        """A size that nothing here has as its length is that of the index which runs up to it elsewhere."""
+        for name, letter in letters:
+            held = {axis.root for v in self.variables.values() for axis in (*v.shape, *v.hidden.values())}
+            for size, axis in self.named_sizes.items():
+                if (name, size) in limits and axis.root not in held and not letter.axis.root.names:
+                    self.unify(axis, letter.axis)
 
     def settle(self) -> None:
         """Give a length to each axis that a number subscripts, since a shorter one would lack that entry."""

@@ -82,7 +82,7 @@ def explained(trials: Trials, trial: Trial) -> Lesson:
             slip := explain(judge, truth, claimed, trial.found, lambda part: f"${speller.doprint(part)}$")
         ):
             return lesson._replace(diagnosis=slip.sentence, hint=slip.hint)
-        if gap := short(claimed - truth):
+        if (gap := short(claimed - truth)) and len(gap) < 2 * _LONGEST_CORRECTION:
             return lesson._replace(diagnosis=f"The right side exceeds the left by ${gap}$.")
     return lesson
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
-from sympy import E, Expr, S, pi
+from sympy import E, Expr, Mul, S, pi
 
 from symderive.algebra.brackets import Delta
 from symderive.algebra.leaves import Entry, Infinity, Position, Size, moved
@@ -54,6 +54,9 @@ class Variables(Inputs):
             return self.scope.reading.pick(
                 Fork(Kind.LOCAL, "later definitions"), [None, found] if is_free else [found, None]
             )
+        older = self.outline.definitions[key][: self.outline.definitions[key].index(found)] if found else []
+        if found and older and older[-1].statement.section == found.statement.section:  # it may only have been restated
+            return self.scope.reading.pick(Fork(Kind.LOCAL, "restated", key), [found, older[-1]])
         anew = [d.statement.section for d in self.used if d is not self.outline.definitions[d.key][0]]
         if found and anew and found.statement.section < min(anew) and found.head.parameters is None:
             return self.scope.reading.pick(Fork(Kind.LOCAL, "earlier definitions", key), [found, None])
@@ -86,6 +89,9 @@ class Variables(Inputs):
             return self.inlined(definition, frame, frame.arguments, name.places)
         variable = self.variable(key, len(name.places), want)
         places, example = name.places, name.example
+        if key == "x" and len(places) == 2 == len(variable.shape) and declared.is_sliced(key):
+            orders = {places: "", places[::-1]: "The second subscript of x picks the vector, and the first its entry."}
+            places = self.scope.reading.pick(Fork(Kind.HABIT, "subscripts", key), orders) if len(orders) > 1 else places
         if EXAMPLE in variable.hidden and not example and len(places) > len(variable.shape):
             example, *places = places  # type: ignore[assignment]
         is_all = (
@@ -322,8 +328,8 @@ def _line(body: Array, letters: list[Letter], hidden: list[Letter]) -> Callable[
 
     def line(*at: Subscript) -> Expr:
         start, end = len(letters), len(letters) + body.rank
-        return moved(
-            body.at(*at[start:end]), [letter.index for letter in (*letters, *hidden)], (*at[:start], *at[end:])
-        )
+        diagonal = Mul(*(Delta(at[letters.index(letter)], at[n]) for n, letter in enumerate(letters)))  # of W_ii = …
+        indices = [letter.index for letter in (*letters, *hidden)]
+        return diagonal * moved(body.at(*at[start:end]), indices, (*at[:start], *at[end:]))
 
     return line

@@ -76,7 +76,12 @@ def chains_of(formulas: Iterable[Formula]) -> list[Chain]:
                 chain.row_of = len(on_row.relations) if on_row else 0
                 chains.append(chain)
             _extend(chain, tokens)
-            if on_row is None or (chain.relations and len(chain.sides[-1]) > 3 and chain.relations[0].text == "="):
+            is_equation = (
+                chain.relations and len(chain.sides[-1]) > 3 and chain.relations[0].text == "=" and not remarks
+            )
+            if on_row is not None and is_equation:
+                on_row = chain  # a condition after it is its own, but the next row goes on with the row's first
+            elif on_row is None:
                 on_row = chain
                 main = (
                     chain if formula.displayed or (chain.relations and not (main and main.formula.displayed)) else main

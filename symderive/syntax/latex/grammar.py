@@ -191,6 +191,9 @@ class _Parser(Operators):
             text in (r"\sum", r"\prod") or (self.peek() == "_" and (text != r"\Sigma" or self.is_sum()))
         ):
             return self.big(_BIG[text], start)
+        if text == r"\Delta" and (self.peek() in _LETTERS or (len(self.peek()) == 1 and self.peek().isalpha())):
+            self.at += 1  # a change has a name of its own
+            return self.since(start, Symbol(rf"\Delta {self.tokens[self.at - 1].text}"))
         if text in _LETTERS or (len(text) == 1 and text.isalpha()):
             return self.since(start, Symbol(text))
         if text[1:] in WORDS:

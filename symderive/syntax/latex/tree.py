@@ -159,8 +159,11 @@ class Table(Node):
 
 
 def letter_of(node: Node | None) -> str | None:
-    """The name of a letter that stands alone, as an index does."""
-    return node.letter + "'" * node.primes if isinstance(node, Symbol) and node.is_bare and not node.bold else None
+    """The name of a letter that stands alone, as an index does: j, j′ or j*."""
+    if not isinstance(node, Symbol) or node.below or node.bold:
+        return None
+    is_starred = node.letter in "ijkc" and node.above == (Group("", (Symbol("*"),)),)
+    return node.letter + "'" * node.primes + "^*" * is_starred if is_starred or not node.above else None
 
 
 def ungrouped(node: Node) -> Node:

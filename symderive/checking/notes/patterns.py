@@ -1,0 +1,149 @@
+"""What can be seen in a written formula without knowing its document."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from symderive.syntax.latex.tree import (
+    Big,
+    Derivative,
+    Dots,
+    Factors,
+    Group,
+    Node,
+    Number,
+    Picked,
+    Postfix,
+    Power,
+    Relation,
+    Symbol,
+    Terms,
+    letter_of,
+    ungrouped,
+)
+
+
+class Head(NamedTuple):
+    """A left side that could be defined: a symbol, perhaps with parameters and with subscripts after those."""
+
+    symbol: Symbol
+    parameters: tuple[Node, ...] | None = None
+    picks: tuple[Node, ...] = ()
+
+
+def head_of(node: Node | None) -> Head | None:
+    match node:
+        case Symbol():
+            return Head(node)
+        case Factors(("", ""), (Symbol() as symbol, Group("(" | "[", items))) if all(map(is_parameter, items)):
+            return Head(symbol, items)
+        case Factors(("", ""), (Symbol() as symbol, Picked(Group("(", items), picks))) if all(map(is_parameter, items)):
+            return Head(symbol, items, picks)
+        case Picked(base, picks) if (inner := head_of(ungrouped(base))) and not inner.picks:
+            return inner._replace(picks=picks)
+    return None
+
+
+def is_parameter(node: Node) -> bool:
+    squared = isinstance(node, Power) and node.exponent == Number("2")
+    return isinstance(node.base if isinstance(node, Power) and squared else node, Symbol | Relation | Dots)
+
+
+def tex_of(node: Node) -> str:
+    """A script as part of a name."""
+    match node:
+        case Number(text):
+            return text
+        case Symbol(letter):
+            below = "".join(tex_of(item) for part in node.below for item in part)
+            return upright(letter) + "'" * node.primes + f"_{{{below}}}" * bool(below)
+        case Terms(signs, terms):
+            return "".join("+-"[sign < 0] + tex_of(term) for sign, term in zip(signs, terms, strict=True)).lstrip("+")
+    return "".join(map(tex_of, node.children()))
+
+
+def identifier(family: str) -> str:
+    """A name as a model file spells it: `yhat`, `W1`, `sigma_B2`."""
+    name = re.sub(r"\\(hat|bar|tilde|dot)\{(\\?\w+)\}", r"\2\1", re.sub(r"\\math\w+", "", family.removesuffix("_{·}")))
+    name = re.sub(r"_(?=\d)", "", re.sub(r"\W", "", name)) + "_i" * family.endswith("_{·}")
+    return name + "_" * keyword.iskeyword(name)
+
+
+def upright(letter: str) -> str:
+    return (
+        rf"\mathrm{{{letter}}}"
+        if len(letter) > 1 and letter.isalnum()
+        else letter + " " * (letter[0] == "\\" and letter[-1].isalpha())
+    )
+
+
+def letters_in(item: Node) -> list[str]:
+    """The letters of a subscript such as `i` or `2i + m − 1`."""
+    if isinstance(item, Terms | Factors | Group):
+        return [letter for part in item.children() for letter in letters_in(part)]
+    return [letter] if (letter := letter_of(item)) else []
+
+
+def vectors(nodes: Iterable[Node]) -> Iterator[Symbol]:
+    """The symbols that are bold or transposed, or that follow a transpose."""
+    for node in nodes:
+        after = [b for a, b in pairwise(node.factors) if isinstance(a, Postfix)] if isinstance(node, Factors) else []
+        own = [node.base] if isinstance(node, Postfix) else [node] * (isinstance(node, Symbol) and node.bold)
+        yield from (part for part in (*after, *own) if isinstance(part, Symbol))
+
+
+def is_bracket(node: Node) -> bool:
+    """Whether this could be a function's arguments, with or without something written after them."""
+    while isinstance(node, Power | Postfix | Picked):
+        node = node.base
+    return isinstance(node, Group) and node.bracket in ("(", "[", r"\{")
+
+
+def is_norm(node: Node) -> bool:
+    return isinstance(node, Group) and node.bracket in ("|", r"\|")
+
+
+def has_derivative(node: Node | None) -> bool:
+    parts = node.walk() if node else ()
+    return any(
+        isinstance(n, Derivative) or (isinstance(n, Symbol) and n.primes) or (isinstance(n, Postfix) and n.sign == "'")
+        for n in parts
+    )
+
+
+def has_transposing_prime(node: Node) -> bool:
+    """Whether a primed letter multiplies another, as in X'X or x'β."""
+    if not isinstance(node, Factors):
+        return False
+    for first, sign, second in zip(node.factors, node.signs[1:], node.factors[1:], strict=False):
+        if (
+            isinstance(first, Symbol)
+            and first.primes == 1
+            and not sign
+            and isinstance(second, Symbol)
+            and not second.primes
+        ):
+            is_array = first.bold or first.letter in ("X", "A", "W", "x", r"\beta", "e", r"\epsilon")
+            if is_array and (
+                second.letter in (first.letter, r"\beta", "y", r"\theta", "w", "b") or second.letter.isupper()
+            ):
+                return True
+    return False
+
+
+def summed_symbols(nodes: Iterable[Node]) -> Iterator[Symbol]:
+    """The symbols that carry the letter of a sum before them."""
+    for node in nodes:
+        runs = (
+            [(f, node.factors[n + 1 :]) for n, f in enumerate(node.factors)]
+            if isinstance(node, Factors)
+            else [(node, ())]
+        )
+        for big, rest in runs:
+            if isinstance(big, Big):
+                symbols = (s for part in (*rest, big) for s in part.walk() if isinstance(s, Symbol))
+                yield from (s for s in symbols for item in sum(s.below, ()) if set(letters_in(item)) & set(big.letters))
