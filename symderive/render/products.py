@@ -1,12 +1,13 @@
-"""A formula's matrix products as factors in a row, the way that they stand on paper."""
+"""Rearranging a formula's products and sums the way that they stand on paper."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from symderive.algebra.quantities import Shape
+from symderive.story.formulas import ends_in_sum
 from symderive.syntax import tree
-from symderive.syntax.tree import Along, Binary, Call, Formula, Name, Negate, Transpose
+from symderive.syntax.tree import Along, Apply, Binary, Call, Formula, Logic, Name, Negate, Number, Over, Transpose
 
 Factor = tuple[Formula, bool]  # an operand of a matrix product, and whether it is transposed
 
@@ -84,3 +85,27 @@ def without_minus(formula: Formula) -> Formula | None:
     if isinstance(formula, Binary) and formula.op in ("*", "/", "@") and (first := without_minus(formula.left)):
         return Binary(formula.op, first, formula.right)
     return formula.operand if isinstance(formula, Negate) else None
+
+
+def closed(formula: Formula) -> Formula:
+    """A formula that more terms follow. A sum at its end gets brackets, which show where it stops."""
+    match formula:
+        case Over():
+            return Apply("", (formula,), formula)
+        case Negate(operand) if ends_in_sum(operand):
+            return Negate(closed(operand))
+        case Binary("+" | "-" | "*" as op, left, right) if ends_in_sum(right):
+            return Binary(op, left, closed(right))
+        case Binary("/", top, _) if ends_in_sum(top):
+            return Apply("", (formula,), formula)
+    return formula
+
+
+def conjuncts(condition: Formula) -> tuple[Formula, ...]:
+    return condition.conditions if isinstance(condition, Logic) and condition.op == "and" else (condition,)
+
+
+def starts_with_digit(formula: Formula) -> bool:
+    if isinstance(formula, Binary) and formula.op in ("*", "**", "/"):
+        return starts_with_digit(formula.left)
+    return isinstance(formula, Number)

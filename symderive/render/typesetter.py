@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from symderive.render.boxes import EMPTY, Binds, Box, around, row
-from symderive.render.products import factors, in_rows, spread, without_minus
+from symderive.render.products import closed, conjuncts, factors, in_rows, spread, starts_with_digit, without_minus
 from symderive.render.symbols import Symbols
 from symderive.story.formulas import (
     ONE,
@@ -151,7 +151,7 @@ class Typesetter(Symbols):
 
     def _binary(self, op: str, left: Formula, right: Formula) -> Box:
         if op in ("+", "-"):
-            first = self._within(left if isinstance(right, Over) else _closed(left), Binds.SUM)
+            first = self._within(left if isinstance(right, Over) else closed(left), Binds.SUM)
             return row([first, around(self.mark(op.replace("-", "−")), self._within(right, Binds.OPEN))], Binds.SUM)
         if op == "**" and left.shape and isinstance(left, Name | Pick) and right == tree.number(2):
             return self._times(left, left)
@@ -179,7 +179,7 @@ class Typesetter(Symbols):
         first, second = (
             self._factor(side, Binds.SUM, len(factors(side)) > 1 and not side.shape) for side in (left, right)
         )
-        return self.juxtaposed(first, second, dot=_starts_with_digit(right))
+        return self.juxtaposed(first, second, dot=starts_with_digit(right))
 
     def _factor(self, formula: Formula, binds: Binds, is_other_product: bool) -> Box:
         """Where two kinds of product meet, brackets say which comes first."""
@@ -195,7 +195,7 @@ class Typesetter(Symbols):
         )
         stacked = None if long and not bottom.shape and not below.tall else self.fitting("/", above, below)
         if stacked is None and (factor := self.fitting("/", one, below)) and not bottom.shape:
-            return self.juxtaposed(factor, above, dot=_starts_with_digit(top))
+            return self.juxtaposed(factor, above, dot=starts_with_digit(top))
         if stacked is None and ends_in_sum(top) and not bottom.shape:
             return self.juxtaposed(self.set(over(ONE, bottom)), above)
         slash = around(self.mark("/"), self._within(bottom, Binds.POWER))
@@ -298,7 +298,7 @@ class Typesetter(Symbols):
         if condition and len(ranges) == 1 and (restricted := self._restriction(ranges[0].letter, condition)):
             heads = [self.limits(function, restricted)]
         elif condition and function == "sum":
-            body = times(*(call("where", c, ONE, ZERO) for c in _conjuncts(condition)), body)
+            body = times(*(call("where", c, ONE, ZERO) for c in conjuncts(condition)), body)
         elif condition:
             body = call("where", condition, body, Negate(Constant("inf")))
         term = self._within(body, Binds.OPEN)
@@ -340,27 +340,3 @@ class Typesetter(Symbols):
 
     def _within(self, formula: Formula, binds: Binds) -> Box:
         return self.bracketed(self.set(formula), binds)
-
-
-def _closed(formula: Formula) -> Formula:
-    """A formula that more terms follow. A sum at its end gets brackets, which show where it stops."""
-    match formula:
-        case Over():
-            return Apply("", (formula,), formula)
-        case Negate(operand) if ends_in_sum(operand):
-            return Negate(_closed(operand))
-        case Binary("+" | "-" | "*" as op, left, right) if ends_in_sum(right):
-            return Binary(op, left, _closed(right))
-        case Binary("/", top, _) if ends_in_sum(top):
-            return Apply("", (formula,), formula)
-    return formula
-
-
-def _conjuncts(condition: Formula) -> tuple[Formula, ...]:
-    return condition.conditions if isinstance(condition, Logic) and condition.op == "and" else (condition,)
-
-
-def _starts_with_digit(formula: Formula) -> bool:
-    if isinstance(formula, Binary) and formula.op in ("*", "**", "/"):
-        return _starts_with_digit(formula.left)
-    return isinstance(formula, Number)

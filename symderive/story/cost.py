@@ -8,14 +8,14 @@ from dataclasses import replace
 from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Delta
-from symderive.algebra.graph import unfolded
+from symderive.algebra.graph import Graph, unfolded
 from symderive.algebra.leaves import Entry, rename
 from symderive.algebra.normal import expand
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.subscripts import Index, axes
 from symderive.algebra.trees import mentions, substitute
-from symderive.calculus.judge import Judge
+from symderive.calculus.judge import Counterexample, Judge
 from symderive.story.batch import EXAMPLE, Batch
 from symderive.story.formulas import TWO, ZERO, dot, gram, minus, names, power, relation, times
 from symderive.story.gradient import by
@@ -72,8 +72,9 @@ def _mean_cost(batch: Batch) -> Section:
         page.define(*best_sides(page, Entry(wide), batch.rows(expr, error)), by(work, [error]))
         page.result()
     page.add()
-    for param, expr in gradients.items():
-        mean, at = batch.mean(expr, param), axes(param.shape)
+    means = checked_means(page, batch, {param.adjoint: expr for param, expr in gradients.items()})
+    for param in gradients:
+        mean, at = means[param.adjoint], axes(param.shape)
         page.about(*at)
         reason = prose("the mean of {}", work.known[param.adjoint])
         whole = page.array(mean, at) if at else None
@@ -87,10 +88,16 @@ def _mean_cost(batch: Batch) -> Section:
     return page.section()
 
 
+def checked_means(page: Page, batch: Batch, derivatives: Graph) -> Graph:
+    """The derivative of a mean is the mean of the derivatives. Differences of the cost must bear that out."""
+    means = {quantity: batch.mean(expr, quantity) for quantity, expr in derivatives.items()}
+    if isinstance(verdict := batch.judge.with_lines(means).lines(), Counterexample):
+        raise page.failure(verdict.about)
+    return means
+
+
 def state_mean(page: Page, left: Formula, right: Formula, mean: Expr, reason: Prose) -> None:
-    """The derivative of a mean is the mean of the derivatives. Differences of the cost bear that out."""
-    if page.judge.refutes(page.value(left), page.value(right)):
-        raise page.failure()
+    """State a derivative of the cost, whose value `checked_means` has given."""
     page.steps.append(Step(left, "=", right, reason, page.verdict(mean, page.value(right))))
 
 
@@ -129,7 +136,7 @@ def _as_norm(formula: Formula) -> Formula:
     match formula:
         case Along("mean" | "sum" as function, tree.Binary("**", base, tree.Number("2")), _) if not formula.shape:
             square = power(Along.usual("norm", base), TWO)
-            return tree.Binary("/", square, SizeName(EXAMPLES)) if function == "mean" else square
+            return tree.Binary("/", square, times(*map(tree.size, base.shape))) if function == "mean" else square
         case tree.Binary("/", top, bottom) if isinstance(inner := _as_norm(top), tree.Binary) and inner.op == "/":
             return tree.Binary("/", inner.left, times(bottom, inner.right))
     return formula.mapped(_as_norm)

@@ -63,7 +63,7 @@ def _derive(page: Page, quantity: Quantity, expr: Expr, boxed: bool) -> None:
     body, moving = program.get(inner), downstream(program, [last])
     page.about(*entry.at)
     left = page.show(entry)
-    if body is None or inner in program.recurrent or length(body) > LONGEST_BETWEEN or quantity.wrt:
+    if body is None or inner == last or inner in program.recurrent or length(body) > LONGEST_BETWEEN or quantity.wrt:
         page.equate(left, page.show(expr), "chain rule")
     elif mentions(body) & moving <= {last}:
         if restated := not expr.is_Number:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tomllib
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -123,6 +122,8 @@ def _preset(name: object) -> dict[str, Any]:
 def _settings(source: str | os.PathLike[str]) -> Mapping[str, Any]:
     if source in PRESETS or not Path(source).exists():
         return {"preset": os.fspath(source)}
+    import tomllib
+
     try:
         return tomllib.loads(Path(source).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:

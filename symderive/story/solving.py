@@ -28,7 +28,7 @@ from symderive.calculus.proof import MAX_TERMS
 from symderive.calculus.simplify import Simplifier
 from symderive.errors import ModelError
 from symderive.story.batch import Batch
-from symderive.story.cost import stack, state_mean
+from symderive.story.cost import checked_means, stack, state_mean
 from symderive.story.curvature import state_derivatives
 from symderive.story.formulas import ZERO, add, dot, minus, names, over
 from symderive.story.lines import best_sides
@@ -43,7 +43,7 @@ LONGEST_SOLUTION = 150
 def solution(batch: Batch) -> Section:
     work = batch.work
     if work.model.is_layer or not work.sources:
-        raise ModelError("setting a gradient to zero needs a loss and its parameters")
+        raise ModelError("only the gradient of a loss, by its parameters, can be set to zero")
     many = work.one_example and batch.has_matrices
     program = batch.program if many else work.program
     cost = COST if many else work.model.loss
@@ -224,13 +224,14 @@ def _newton(batch: Batch, cost: Name) -> Section:
 
 def _mean_hessian(page: Page, batch: Batch, blocks: Sequence[Quantity]) -> None:
     work, page.judge = page.work, batch.judge
-    for block in blocks:
-        assert block.derivative is not None
-        mean, (first, second) = batch.mean(work.extended[block], block), names(block.derivative.by)
+    stacked = {*work.forward, *work.forward.inputs}
+    means = checked_means(page, batch, {q: work.extended[q] for q in blocks if mentions(work.extended[q]) <= stacked})
+    for block, mean in means.items():
         page.about()
-        if mentions(mean) <= {*batch.program, *batch.program.inputs} and (whole := page.array(mean, axes(block.shape))):
+        if block.derivative and (whole := page.array(mean, axes(block.shape))):
             if not page.steps:
                 page.say("Those of the cost are their means.")
+            first, second = names(block.derivative.by)
             left = Differentiate(Differentiate(Name(COST), first), second)
             state_mean(page, left, whole, mean, prose("the mean of {}", work.known[block]))
             page.result(boxed=True)

@@ -131,6 +131,11 @@ def test_a_model_gets_its_sections_however_it_is_spelled(like, text):
     assert symderive.verify(model, claims=claims).verdict == "right"
 
 
+def test_a_mean_over_several_targets_is_a_length_too():
+    model = symderive.parse("x: Input[D]; y: Real[K]; W: Param[D, K]; z = x @ W; loss = mean((y - z)**2)")
+    assert "‖Y − Z‖²/(N K)" in page(model)
+
+
 def test_a_model_of_the_whole_data_set_is_not_called_one_example():
     text = page(symderive.parse("X: Input[N, D]; y: Real[N]; w: Param[D]; loss = mean((X @ w - y)**2)"))
     assert "example" not in text
