@@ -20,6 +20,7 @@ Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 _INVISIBLE = re.compile("[\0\u00ad\u200b\u200e\u200f\ufeff]")
+_UNIT = re.compile(r"[(\[].*")  # as in Dose (nM). It is part of the name, since another unit makes another column
 
 
 def tidy(text: str) -> str:
@@ -213,6 +214,8 @@ class Table:
             return found[0]
         if found:
             raise DataError(f"{self.origin} has {len(found)} columns named {name!r}. Rename all but one.")
-        close = get_close_matches(name, [column.name for column in self.columns], 1, 0.75)
+        names = [column.name for column in self.columns]
+        with_unit = [one for one in names if name_key(_UNIT.sub("", one)) == name_key(name)]
+        close = with_unit or get_close_matches(name, names, 1, 0.75)
         guess = f" Did you mean {close[0]!r}?" if close else ""
         raise DataError(f"{self.origin} has no column {name!r}. {self.contents()}{guess}")

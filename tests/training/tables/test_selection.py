@@ -90,3 +90,8 @@ def test_the_target_is_never_a_feature():
 def test_an_unknown_column_gets_the_list_and_a_guess():
     with pytest.raises(DataError, match=r"'x', 'length', 'y'\. Did you mean 'length'"):
         chosen(Request(("lenght",)), length=COUNTER)
+
+
+def test_a_name_without_its_unit_gets_the_whole_name_as_a_guess():
+    with pytest.raises(DataError, match=r"Did you mean 'Dose \[mg/kg\]'"):
+        chosen(Request(("dose",)), **{"Dose [mg/kg]": COUNTER})
