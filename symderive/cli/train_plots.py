@@ -27,6 +27,7 @@ Panel = Callable[[Axes], None]
 MOST_POINTS = 2000  # of each part
 MOST_FITS = 10
 MOST_CLASSES = 20
+CROWDED = 0.05  # half of a feature's values within this share of a linear axis cannot be told apart
 MARKERS = {"train": "o", "validation": "^", "test": "s"}
 COLOURS = {"train": "tab:blue", "validation": "tab:orange", "test": "tab:green"}
 
@@ -169,13 +170,13 @@ def _fitted_curve(study: Study, candidate: Candidate, axes: Axes) -> None:
         )
     axes.margins(y=0.15)
     axes.set_ylim(axes.get_ylim())  # a wild curve must not flatten the points
-    x = _span(study, 0, 0.0)
+    x = _curve_axis(study, axes)
     axes.plot(x, candidate.fit.outputs(_at(study, [x])), color="black", linewidth=1.5)
     _describe(axes, study, candidate, "Fitted curve", study.fit.target.columns[0])
 
 
 def _class_curves(study: Study, candidate: Candidate, axes: Axes) -> None:
-    fit, x = candidate.fit, _span(study, 0, 0.05)
+    fit, x = candidate.fit, _curve_axis(study, axes, 0.05)
     outputs, colours = fit.outputs(_at(study, [x])), _class_colours(fit)
     chances = fit.signature.gives_probabilities
     if chances or outputs.ndim == 2:
@@ -283,6 +284,23 @@ def _span(study: Study, column: int, margin: float) -> Floats:
     values = np.concatenate([_numbers(part)[column] for part in study.parts.values()])
     pad = margin * np.ptp(values) if np.ptp(values) else max(abs(values[0]), 1) / 2
     return np.linspace(values.min() - pad, values.max() + pad, 400)
+
+
+def _curve_axis(study: Study, axes: Axes, margin: float = 0.0) -> Floats:
+    """Where to draw a curve. A feature in steps of a ratio, as doses are, gets a logarithmic axis that keeps its 0."""
+    levels = np.unique(np.concatenate([_numbers(part)[0] for part in study.parts.values()]))
+    positive = levels[levels > 0]
+    if levels[0] < 0 or len(positive) < 3 or np.median(positive) > CROWDED * positive[-1]:
+        return _span(study, 0, margin)
+    x = np.geomspace(positive[0], positive[-1], 400)
+    if levels[0] > 0:
+        axes.set_xscale("log")
+    else:
+        axes.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(positive[0])), linscale=0.7)
+        x = np.concatenate([np.linspace(0, positive[0], 40, endpoint=False), x])
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
+    return x
 
 
 def _class_colours(fit: Fit) -> Floats:

@@ -7,6 +7,7 @@ from symderive.training.examples import example
 from symderive.training.optimisers.options import Options
 from symderive.training.study import Plan, run_study
 from symderive.training.tables.selection import Request
+from symderive.training.tables.table import Table
 from tests.training_runs import as_csv, overlapping, run
 
 
@@ -75,3 +76,14 @@ def test_a_curve_fit_shows_its_data_and_its_curve():
     x, y = axes.lines[0].get_data()
     np.testing.assert_allclose(y, study.fit.params["Vmax"] * x / (study.fit.params["Km"] + x))
     assert sum(len(points.get_offsets()) for points in axes.collections) == 36
+
+
+@pytest.mark.parametrize(
+    ("doses", "scale"),
+    [([0, 0.1, 1, 10, 100, 1000], "symlog"), ([0.1, 1, 10, 100, 1000], "log"), ([0, 1, 2, 3, 4, 5], "linear")],
+)
+def test_a_dilution_series_gets_a_logarithmic_axis(doses, scale):
+    table = Table.of({"dose": doses * 2, "y": np.log1p(doses * 2)})
+    axes = draw(run_study(symderive.load("linear"), table, Plan(Request(("y",))))).axes[0]
+    x = axes.lines[0].get_xdata()
+    assert (axes.get_xscale(), x[0], x[-1]) == (scale, doses[0], doses[-1])
