@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from symderive.story import backward, statement
 from symderive.story.notation import Course
-from symderive.story.records import Display, Document, Paragraph, Prose, Section, Step, Table
+from symderive.story.records import Display, Document, Paragraph, Prose, Section, Step, Table, prose
 from symderive.story.telling import checked_gradients, preface
 from symderive.story.work import Work
 from symderive.syntax.model import Model
@@ -20,11 +20,13 @@ def overview(models: Sequence[Model], network: Model, course: Course) -> Documen
     deep.dense_layers = []  # its gradients keep the notation of the table
     _derived(deep)
     header = tuple((title,) for title in ("Model", "Score", "Activation", "Loss", "Error"))
-    score, loss = Name(works[0].score or works[0].model.loss), Name(works[0].model.loss)
-    pattern: Prose = (
-        *("Each model computes a score ", score, " from its input, passes it through an activation to get a "),
-        *("prediction, and compares that with the target in a loss ", loss, ". The activations and losses differ, "),
-        "but the error, which is the gradient at the score, is the same: the prediction less the target.",
+    model = works[0].model
+    parts = (*model.inputs, *model.params, works[0].score, model.prediction, works[0].target, model.loss)
+    pattern = prose(
+        "From its input {}, each model computes a score with weights {} and a bias {}. It passes that score {} "
+        "through an activation to get a prediction {}, and compares that with the target {} in a loss {}. The "
+        "activations and losses differ, but the error, which is the gradient at the score, is the same.",
+        *(Name(part) for part in parts if part),
     )
     errors = (replace(_error(work), reason=(work.model.title.lower(),)) for work in works)
     bridge = (
