@@ -7,7 +7,7 @@ nothing else will read is overwritten, where the back end has a spelling for tha
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from symderive.algebra.subscripts import EXAMPLES
 from symderive.codegen.arrays import operations as ops
@@ -31,6 +31,7 @@ _WORDS: Mapping[object, str] = {
     ops.ScatterAdd: "scattered",
     ops.Full: "filled",
     "where": "chosen",
+    "nansum": "summed",
     ops.MatMul: "product",
     ops.Reshape: "flat",
     ops.Gather: "picked",
@@ -120,6 +121,7 @@ class Printer:
             if isinstance(op, ops.Loop):
                 self._loop(op)
                 continue
+            self._make_way(op, order)
             self._express(op)
             if op in self.wishes or (self._uses[op] > 1 and not self._is_free(op)):
                 self._assign(op)
@@ -161,25 +163,49 @@ class Printer:
         subjects = [self.variables.get(part) for part in in_order([op], is_named) if is_named(part)]
         return f"{word}_{subjects[0]}" if len(subjects) == 1 and subjects[0] else "summed" if word == "sum" else word
 
-    def _overwriting(self, op: Op) -> Sequence[Op] | None:
-        """The operands with one first that may be overwritten, if there is one."""
+    def _targets(self, op: Op) -> Iterator[tuple[Op, Sequence[Op]]]:
+        """Memory that could take the result once nothing else reads it, and the operands with that one first."""
         if op.kind != "real" or not op.shape or f"{key_of(op)}_" not in self.names.backend.spellings:
-            return None
-        orders = [op.operands, op.operands[::-1]] if key_of(op) in ("+", "*") else [op.operands]
-        earlier = {op}.union(*(self._pending.get(operand, ()) for operand in op.operands))
+            return
+        orders = [op.operands, op.operands[::-1]] if key_of(op) in ("+", "*", "number -") else [op.operands]
         for target, *others in orders:
             memory = target
             while isinstance(memory, ops.Arrange | ops.Reshape) and memory not in self.known:
                 memory = memory.operands[0]
             is_own = not (memory.is_view or memory in self.known or isinstance(memory, ops.Given | ops.State))
             fits = target.kind == "real" and target.shape == op.shape and memory.inside is op.inside
-            is_last = all(reader in earlier or reader in self._run for reader in self._readers[memory])
             overlaps = any(other is not target and owner(other) is memory for other in others)
             # Under vmap, an array cannot take in values that have an axis which it lacks.
             covers = not self._sources or all(self._sources[other] <= self._sources[target] for other in others)
-            if is_own and fits and is_last and covers and not overlaps:
-                return [target, *others]
-        return None
+            if is_own and fits and covers and not overlaps:
+                yield memory, [target, *others]
+
+    def _waiting(self, memory: Op, op: Op) -> set[Op | None]:
+        """The readers of some memory that will not have run by the time that `op` does."""
+        earlier = {op}.union(*(self._pending.get(operand, ()) for operand in op.operands))
+        return {reader for reader in self._readers[memory] if reader not in earlier and reader not in self._run}
+
+    def _overwriting(self, op: Op) -> Sequence[Op] | None:
+        """The operands with one first that may be overwritten, if there is one."""
+        return next((operands for memory, operands in self._targets(op) if not self._waiting(memory, op)), None)
+
+    def _make_way(self, op: Op, order: Sequence[Op]) -> None:
+        """Let a large array's other readers go first, if `op` can then overwrite it and none of them still could."""
+        if not self.names.backend.eager or len(op.shape) < 2 or self._overwriting(op):
+            return
+        for memory, _ in self._targets(op):
+            waiting = self._waiting(memory, op)
+            readers = [reader for reader in order if reader in waiting and reader.inside is op.inside]
+            rivals = [target for reader in readers if reader not in self._code for target, _ in self._targets(reader)]
+            first = in_order(readers, self._code.__contains__)
+            is_plain = all(each in self._code or each.inside is op.inside for each in first)
+            if len(readers) == len(waiting) and memory not in rivals and op not in first and is_plain:
+                self._statements(first, op.inside)
+                for reader in readers:
+                    if reader not in self._run:  # its text may be part of a longer one by now
+                        holders = [each for each, parts in self._pending.items() if reader in parts]
+                        self._assign(holders[-1])
+                return
 
     def _loop(self, loop: ops.Loop) -> None:
         names = self.names

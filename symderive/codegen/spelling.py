@@ -36,6 +36,8 @@ def key_of(op: ops.Op) -> str | None:
     """The name in a table of an operation that might be done in place."""
     if isinstance(op, ops.Map) and op.function in ("maximum", "minimum") and op.operands[1].kind == "number":
         return f"{op.function} with a number"
+    if isinstance(op, ops.Map) and op.function == "-" and op.operands[0].kind == "number":
+        return "number -"
     return op.function if isinstance(op, ops.Map) else "put" if isinstance(op, ops.Put) else None
 
 
@@ -65,7 +67,7 @@ def spelled(op: ops.Op, operands: Sequence[Code], names: Names, in_place: bool, 
         case ops.Map(kind="number"):
             return call("scalar", *operands, function=op.function)
         case ops.Map():
-            return call(key if (key := key_of(op)) and key in table else op.function, *operands)
+            return call(key if (key := key_of(op)) and (in_place or key in table) else op.function, *operands)
         case ops.Along() if len(op.axes) == len(op.operands[0].shape) and f"{op.function} of all" in table:
             return call(f"{op.function} of all", *operands)
         case ops.Along():

@@ -1,8 +1,9 @@
 """Modules for PyTorch and JAX, used as those frameworks' users would."""
 
 import ast
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
+from math import inf, nan
 
 import jax
 import jax.numpy as jnp
@@ -92,6 +93,52 @@ def test_far_logits(name, z, y, losses, slopes, dtype):
     (gradient,) = pullback(jnp.ones_like(found))
     assert found.dtype == gradient.dtype == dtype
     assert (found.tolist(), gradient.tolist()) == (losses, slopes)
+
+
+def from_score(text):
+    return module(symderive.parse(f"x: Input[D]; W: Param[K, D]; z = W @ x; {text}"), "torch").loss_from_score
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_only_a_class_without_probability_is_left_out(dtype):
+    loss = from_score("y: Probs[K]; p = softmax(z); loss = -sum(y * log(p))")
+    z = [[200, -200, -inf], [200, -200, -inf], [200, -200, -inf], [0, 0, nan], [0, 0, inf], [0, 0, 0]]
+    y = [[1, 0, 0], [0.5, 0.5, 0], [0.5, 0, 0.5], [1, 0, 0], [1, 0, 0], [1, 0, nan]]
+    z = torch.tensor(z, dtype=dtype, requires_grad=True)
+    found = loss(z, torch.tensor(y, dtype=dtype), "none")
+    np.testing.assert_array_equal(found.tolist(), [0, 200, inf, nan, nan, nan])
+    assert torch.autograd.grad(found.sum(), z)[0][:2].tolist() == [[0, 0, 0], [0.5, -0.5, 0]]
+
+
+@pytest.mark.parametrize("axes", [(0, None), (None, 0)])
+@pytest.mark.parametrize(
+    ("text", "theirs"),
+    [
+        (
+            "y: OneHot[K]; p = softmax(z); loss = -0.9*log(p[y]) - 0.1*mean(log(p))",
+            partial(F.cross_entropy, label_smoothing=0.1),
+        ),
+        ("y: Probs[K]; p = softmax(z); loss = -sum(y * log(p))", F.cross_entropy),
+        ("y: Real[K]; r = z - y; loss = mean(where(abs(r) <= 1, r**2 / 2, abs(r) - 0.5))", F.huber_loss),
+        (
+            "y: Real[K]; d: Const = 0.5; loss = mean(where(abs(y - z) < d, (y - z)**2 / 2, d * (abs(y - z) - d / 2)))",
+            partial(F.huber_loss, delta=0.5),
+        ),
+        (
+            "y: Real[K]; r = z - y; loss = mean(where(abs(r) <= 1, r**2, abs(r) + 1))",  # whose pieces do not meet
+            lambda z, y: torch.where((z - y).abs() <= 1, (z - y) ** 2, (z - y).abs() + 1).mean(),
+        ),
+    ],
+    ids=["smoothing", "soft targets", "huber", "huber with a constant", "a jump"],
+)
+def test_quicker_spellings_are_right_under_vmap(text, theirs, axes):
+    rng = np.random.default_rng(0)
+    z, y = (torch.tensor(rng.normal(size=(2, 4, 3)[axis is None :])) for axis in axes)
+    y = y.argmax(-1) if "OneHot" in text else y.softmax(-1) if "Probs" in text else y
+    slopes, values = torch.vmap(torch.func.grad_and_value(from_score(text)), axes)(z, y)
+    for n in range(2):
+        expected = torch.func.grad_and_value(theirs)(*((z, y[n]) if axes[0] is None else (z[n], y)))
+        torch.testing.assert_close((slopes[n], values[n]), expected, rtol=1e-12, atol=1e-12)
 
 
 def test_half_precision_is_reduced_in_single():

@@ -21,7 +21,7 @@ from symderive.codegen.arrays.arithmetic import arithmetic, guarded
 from symderive.codegen.arrays.contraction import Contractor
 from symderive.codegen.arrays.indexed import Indexed, apply, mapped, number, places
 from symderive.codegen.arrays.operations import Map, Op, Step, Time
-from symderive.codegen.arrays.shortcuts import fixed_mask, is_tail, one_softplus
+from symderive.codegen.arrays.shortcuts import clamped, fixed_mask, is_tail, log_softmax_terms, one_softplus
 from symderive.codegen.arrays.summation import summation
 from symderive.codegen.arrays.switches import class_of, index_of_cases, is_mask, labels_in, split_masks, where_it_is
 from symderive.codegen.arrays.windows import subscripted
@@ -87,8 +87,10 @@ class Lowering:
             return number(expr)
         if isinstance(expr, Position):
             return self.place(expr.index)
+        if isinstance(expr, Sum):
+            return self._log_probabilities(expr) or summation(expr, self)
         if isinstance(expr, Operator):
-            return summation(expr, self) if isinstance(expr, Sum) else self._operator(expr)
+            return self._operator(expr)
         if (special := self._around_labels(expr) or self._by_cases(expr)) is not None:
             return special
         if is_mask(expr) or isinstance(expr, Comparison):
@@ -104,6 +106,8 @@ class Lowering:
         return self._function(expr)
 
     def _function(self, expr: Expr) -> Indexed:
+        if "maximum with a number" in self.native and (quicker := clamped(expr)) != expr:
+            return self(quicker)
         if isinstance(expr, Where):
             condition = self._truth(expr.args[0])
             return condition if expr.args[1:] == (1, 0) else indexed.where(condition, *map(self, expr.args[1:]))
@@ -131,6 +135,17 @@ class Lowering:
         function = indexed.of_matrices if operator.takes == 2 else indexed.along
         whole = function(operator.word, self(body), bound, operator.keeps)
         return self._read(whole, dict(zip(bound, operator.at, strict=False)))
+
+    def _log_probabilities(self, total: Sum) -> Indexed | None:
+        """Σ w log softmax(u), with no array of logarithms. Only 0 · −∞ is skipped: a NaN in u or w is in `rest`."""
+        if "nansum" not in self.native or not (terms := log_softmax_terms(total, self.fixed)):
+            return None
+        index, weight, shifted, log_sum = terms
+        if weight == 1:
+            return apply("-", indexed.along("sum", self(shifted), (index,)), self(Size(index.size) * log_sum))
+        mass = indexed.along("sum", self(weight), (index,))
+        rest = indexed.where(apply("!=", mass, number(0)), apply("*", mass, self(log_sum)), number(0))
+        return apply("-", indexed.along("nansum", apply("*", self(weight), self(shifted)), (index,)), rest)
 
     def _entry(self, entry: Entry) -> Indexed:
         quantity = entry.quantity

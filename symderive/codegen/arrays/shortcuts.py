@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from sympy import Add, Expr, Mul, S, exp
 
-from symderive.algebra.functions import Abs, Log1p, Maximum, Softplus
-from symderive.algebra.leaves import Entry, Infinity
+from symderive.algebra.functions import Abs, Less, LessEqual, Log1p, Maximum, Minimum, NotEqual, Sign, Softplus, Where
+from symderive.algebra.leaves import Entry, Infinity, free
+from symderive.algebra.operators import LogSoftmax
 from symderive.algebra.rules import rule
+from symderive.algebra.subscripts import Index
+from symderive.algebra.sums import Sum
+from symderive.algebra.trees import constant_value
+from symderive.calculus.stable.functions import Harmless
 from symderive.codegen.arrays.indexed import apply, number
 from symderive.codegen.arrays.operations import Given, Map, Op, State, in_order
-from symderive.codegen.safe import Computed, softplus
+from symderive.codegen.safe import Computed, shifted_exponentials, softplus
 
 
 @rule("y softplus(−u) + (1 − y) softplus(u) = (max(u, 0) − y u) + log(1 + exp(−|u|)), exactly so for y of 0 or 1")
@@ -29,6 +36,51 @@ def one_softplus(expr: Expr) -> Expr | None:
             rest = (term for term in expr.args if {function, Softplus(-u)}.isdisjoint(Mul.make_args(term)))
             return Add(scale * Computed(Computed(Maximum(u, 0) - y * Computed(u)) + tail), *rest)
     return None
+
+
+@rule("k uⁿ for |u| ≤ c, and straight on beyond = k clamp(u, −c, c)ⁿ + slope · max(|u| − c, 0), if nothing cancels")
+def clamped(expr: Expr) -> Expr | None:
+    if not (isinstance(expr, Where) and isinstance(expr.args[0], Less | LessEqual)):
+        return None
+    condition, inner, outer = expr.args
+    size, c = condition.args
+    if not (isinstance(size, Abs) and free(size) and _is_positive(c)):
+        return None
+    (u,) = size.args
+    held, k = Minimum(Maximum(Computed(u), -c), c), outer / (c * Sign(u))
+    if constant_value(k) and (inner - k * u).expand() == 0:
+        return k * held
+    k, slope = inner / u**2, (outer.xreplace({size: c + 1}) - outer.xreplace({size: c})).expand()
+    if _is_positive(k) and _is_positive(slope) and (outer - k * c**2 - slope * (size - c)).expand() == 0:
+        return k * Computed(held**2) + slope * Maximum(size - c, 0)
+    return None
+
+
+def _is_positive(expr: Expr) -> bool:
+    value = constant_value(expr)
+    return value is not None and bool(value.is_positive)
+
+
+def log_softmax_terms(total: Sum, fixed: Collection[Index]) -> tuple[Index, Expr, Expr, Expr] | None:
+    """For Σ_k w[k] log softmax(u)[k] with no w below 0: k, w, u − max u, and log Σ exp(u − max u).
+
+    The last two have opposite signs, so their sums can be subtracted afterwards and lose nothing.
+    """
+    body, (index, *others) = total.opened([*total.free, *fixed])
+    weight = next((factor for factor in Mul.make_args(body) if isinstance(factor, Entry)), S.One)
+    logs = body / weight
+    if isinstance(weight, Entry):
+        domain = weight.quantity.domain
+        if not (domain and domain.nonnegative and not weight.quantity.one_hot and index in weight.free):
+            return None
+        if not (isinstance(logs, Harmless) and logs.args[0] == NotEqual(weight, 0)):
+            return None
+        logs = logs.args[1]
+    if others or not isinstance(logs, LogSoftmax) or logs.at != (index,) or index in free(logs.body):
+        return None
+    spelled = shifted_exponentials(logs)
+    shifted = Add(*(term for term in Add.make_args(spelled) if index in free(term)))
+    return (index, weight, shifted, shifted - spelled) if shifted != 0 and logs.bound[0].size == index.size else None
 
 
 def is_tail(expr: Expr) -> bool:
