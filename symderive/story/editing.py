@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from symderive.errors import SymderiveError
 from symderive.story.formulas import Blank, has_derivative
-from symderive.story.records import Block, Display, Document, Paragraph, Prose, Reference, Section, Step
+from symderive.story.records import Block, Display, Document, Paragraph, Prose, Reference, Section, Step, Table
 
 
 def only(document: Document, patterns: Sequence[str]) -> Document:
@@ -42,6 +42,8 @@ def exercise(document: Document) -> Document:
     def blanked(block: Block) -> Block | None:
         if isinstance(block, Paragraph) and block.answer:
             return None
+        if isinstance(block, Table):
+            return Table(tuple(row[:-1] for row in block.rows))
         if not (isinstance(block, Display) and any(step.answer for step in block.steps)):
             return block
         steps: list[Step] = []

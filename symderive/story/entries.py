@@ -26,7 +26,7 @@ from symderive.syntax import tree
 from symderive.syntax.model import Model
 from symderive.syntax.tree import Name
 
-MAX_SIZE, MAX_SYMBOLS = 100, 20_000
+MAX_SIZE, MAX_SYMBOLS = 100, 30_000
 # The most that is set as a matrix. amsmath stops at 10 columns.
 MAX_ROWS, MAX_COLUMNS, MAX_ROW_LENGTH = 12, 10, 30
 

@@ -53,7 +53,7 @@ class Display:
 
 @dataclass(frozen=True)
 class Table:
-    """The first row is the header."""
+    """The first row is the header, and the last column holds the results."""
 
     rows: tuple[tuple[Prose, ...], ...]
 

@@ -148,3 +148,7 @@ def test_what_makes_no_sense_is_refused(options, words):
 
 def test_a_model_shows_itself_in_a_notebook():
     assert r"\mathrm{softmax}(\mathbf z)" in symderive.load("softmax")._repr_markdown_()
+
+
+def test_the_overview_as_an_exercise_keeps_the_error_out_of_its_table():
+    assert "ŷ − y\n" not in str(symderive.derive("overview", exercise=True))
