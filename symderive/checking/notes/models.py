@@ -27,10 +27,11 @@ from symderive.checking.notes.outline import Outline
 from symderive.checking.notes.patterns import has_derivative, identifier
 from symderive.checking.notes.proofreading import Proofreader
 from symderive.checking.notes.readings import Changes, Reading, readings
-from symderive.checking.notes.scope import Scope, Variable
+from symderive.checking.notes.scope import Frame, Scope, Variable
 from symderive.errors import ModelError
 from symderive.syntax.latex.documents import Document
 from symderive.syntax.latex.tokens import Unreadable
+from symderive.syntax.latex.tree import Number, Symbol, Terms
 from symderive.syntax.letters import Letters
 from symderive.syntax.loading import parse
 from symderive.syntax.model import Model
@@ -63,7 +64,8 @@ def model_in(document: Document, by: tuple[str, ...] = ()) -> Model:
     lowering, output = _lowered(outline, last, reader.trials.habits)
     scope = lowering.scope
     is_loss = not output.shape
-    asked = {identifier(family) for family in outline.variables}
+    asked = {identifier(f) for f in (*outline.variables, *outline.names.families(last.head.parameters or ()))}
+    declared = _declared(outline, lowering, asked) if not by else {}
     _rename(scope, output, "loss" if is_loss else "out")
     for variable in scope.variables.values():
         if variable.name in _TARGETS and not (variable.domain or variable.line):
@@ -79,9 +81,39 @@ def model_in(document: Document, by: tuple[str, ...] = ()) -> Model:
         lines = _with_labels(lines, output)
         lines = _of_one_example(lines)
     text = "\n".join(
-        [f'"""{"The expression" if by else identifier(Path(document.name).stem)}"""', *_text(lines, by, asked), ""]
+        [
+            f'"""{"The expression" if by else identifier(Path(document.name).stem)}"""',
+            *_text(lines, by, asked, declared),
+            "",
+        ]
     )
     return parse(text)
+
+
+def _declared(outline: Outline, lowering: Lowering, asked: set[str]) -> dict[str, str]:
+    """The declaration of each number that the notes give a value to, or only a bound, and never differentiate by."""
+    found: dict[str, str] = {}
+    for condition in outline.conditions.values():
+        name, value = condition.sides[0], condition.sides[-1]
+        variable = lowering.scope.variables.get(outline.key(name)) if isinstance(name, Symbol) else None
+        if (
+            not variable
+            or variable.shape
+            or variable.line
+            or not all(isinstance(n, Number | Terms) for n in value.walk())
+        ):
+            continue
+        word, number = identifier(variable.name), float(lowering.lower(value, Frame()).at())
+        if word in (*_DATA, *_TARGETS) or word in asked:
+            variable.domain = variable.domain or (
+                DOMAINS["Positive"] if (condition.signs, number) == ((">",), 0) and word in asked else None
+            )
+        elif condition.signs == ("=",):
+            found[word] = f"{word}: Const = {number!r}"
+        elif word not in _CONSTANTS:
+            guess = number + (1 if condition.signs[0] in (">", r"\ge") else -1)
+            found.setdefault(word, f"{word}: Const = {guess:g}  # the notes give only a bound")
+    return found
 
 
 def _last_definition(outline: Outline) -> Definition:
@@ -131,7 +163,9 @@ def _rename(scope: Scope, output: Variable, name: str) -> None:
             name if variable is output else variable.name if variable.is_stand_in else unused(identifier(variable.name))
         )
     scope.variables = {variable.name: variable for variable in scope.variables.values()}
-    for axis in dict.fromkeys(axis.root for axis in scope.axes if not axis.root.length):
+    for axis in sorted(
+        {axis.root for axis in scope.axes if not axis.root.length}, key=lambda a: (not a.names, a.number)
+    ):
         wishes = [word.upper() for own in axis.names if (word := identifier(own)).isidentifier()]
         is_used = any(own.root is axis for v in scope.variables.values() for own in (*v.shape, *v.hidden.values()))
         axis.pinned = unused(*wishes, *"DKHMPQRS") if is_used or wishes else ""
@@ -165,7 +199,10 @@ def _with_labels(lines: dict[Quantity, Expr], output: Variable) -> dict[Quantity
         if name == EXAMPLE or name in "in":
             kept.append(index)
         else:
-            label = Quantity(identifier(name) + "_class", "target", (index.size,), domain=DOMAINS["OneHot"])  # type: ignore[union-attr]
+            is_taken = any(quantity.name == "y" for quantity in Program({**lines, loss: expr}).inputs)
+            label = Quantity(
+                identifier(name) + "_class" if is_taken else "y", "target", (index.size,), domain=DOMAINS["OneHot"]
+            )  # type: ignore[union-attr]
             expr = total(Entry(label, [index]) * expr, index)
     return lines | {Quantity("loss", "defined"): total(expr, *kept)}
 
@@ -209,7 +246,7 @@ def _of_one_example(lines: dict[Quantity, Expr]) -> dict[Quantity, Expr]:
     return found | {loss: rewrite(cost, lambda part: examples if part == count_ else part)}
 
 
-def _text(lines: dict[Quantity, Expr], by: tuple[str, ...], asked: set[str]) -> Iterator[str]:
+def _text(lines: dict[Quantity, Expr], by: tuple[str, ...], asked: set[str], declared: dict[str, str]) -> Iterator[str]:
     program = Program(lines)
     everything = sorted(upstream(program, *program), key=lambda quantity: quantity.key)
     letters = Letters(
@@ -218,7 +255,11 @@ def _text(lines: dict[Quantity, Expr], by: tuple[str, ...], asked: set[str]) -> 
     )
     by = by or tuple(q.name for q in program.inputs if all(other.name in _DATA for other in program.inputs))
     for quantity in sorted(program.inputs, key=lambda q: q.name not in _DATA + _TARGETS):
-        yield from _declaration(quantity, by, asked, "loss" in {line.name for line in lines})
+        yield from (
+            [declared[quantity.name]]
+            if quantity.name in declared
+            else _declaration(quantity, by, asked, "loss" in {line.name for line in lines})
+        )
     stepped = (
         entry.quantity
         for line in program.recurrent

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import chain, count
 
-from sympy import Expr
+from sympy import Add, Expr, Symbol
 from sympy.printing.latex import LatexPrinter
 
 from symderive.algebra.brackets import Bracket, Delta
@@ -37,11 +37,11 @@ class Speller(LatexPrinter):
         return self.letters[index]
 
     def subscript(self, place: Subscript) -> str:
-        return (
-            self.letter(place)
-            if isinstance(place, Index)
-            else self._print(Position(Affine.of(place) + self.scope.first * isinstance(place, int)))
-        )
+        """As the author counts: where that is from 1, the subscript and each index in it are 1 more."""
+        form = Affine.of(place)
+        form += self.scope.first * (1 - sum(form.indices.values()))
+        names = ((self.letter(p) if isinstance(p, Index) else self.sizes.get(p, "n"), n) for p, n in form.terms)
+        return self._print(Add(*(n * Symbol(name) for name, n in names), form.constant))
 
     def _leaf(self, leaf: Leaf) -> str:
         if isinstance(leaf, Entry):
@@ -55,8 +55,10 @@ class Speller(LatexPrinter):
             name = f"{{{name}}}" if (own and "_" in name) or (example and "^" in name) else name
             below = f"_{{{(',' if any(len(place) > 1 for place in own) else '').join(own)}}}" * bool(own)
             return name + below + "".join(f"^{{({letter})}}" for letter in example if letter != EXAMPLE)
-        if isinstance(leaf, Size | Position):
-            return self.letter(leaf.index) if isinstance(leaf, Position) else self.sizes.get(leaf.name, "n")
+        if isinstance(leaf, Position):
+            return f"({self.letter(leaf.index)} - 1)" if self.scope.first else self.letter(leaf.index)
+        if isinstance(leaf, Size):
+            return self.sizes.get(leaf.name, "n")
         if isinstance(leaf, Bracket):
             first, second = map(self.subscript, leaf.at)
             return (

@@ -28,7 +28,7 @@ from symderive.syntax.latex.tokens import Unreadable
 from symderive.syntax.latex.tree import Node, Number, Terms
 
 _MOST_PLACES, _MOST_EQUATIONS = 32, 48  # entries compared at a point, and readings evaluated for a step
-_LONGEST_PROOF = 7  # lines. Through more, a proof takes many times as long as the search at points
+_LONGEST_PROOF = 5  # lines. Through more, a proof takes many times as long as the search at points
 _LONGEST_UNPINNED = 13  # lines. In a longer program every size is 2, since each entry of a derivative runs all of it
 NEVER = "its condition never holds"
 

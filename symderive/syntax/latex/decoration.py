@@ -95,7 +95,11 @@ def undecorated(tokens: Tokens) -> list[Token]:
         if text in _SIZED:
             if not stream.skip(".") and stream:
                 sign = _SPELLING.get(stream.peek(), stream.peek())
-                result.append(stream.take()._replace(text=_BARS.get((_SIZED[text], sign), sign), spaced=token.spaced))
+                result.append(
+                    stream.take()._replace(
+                        text=_BARS.get((_SIZED[text], sign), sign), start=token.start, spaced=token.spaced
+                    )
+                )
         elif text in _DROPPING:
             stream.skip("*")
             stream.optional()
