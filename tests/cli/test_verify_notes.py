@@ -23,7 +23,7 @@ def run(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(main, arguments)
 
 
-@pytest.mark.parametrize(("name", "status"), zip(NOTES, [0, 1, 3, 3, 2], strict=True))
+@pytest.mark.parametrize(("name", "status"), list(zip(NOTES, [0, 1, 3, 3, 2], strict=True)))
 def test_exit_status(name, status, run):
     assert run("verify", name).exit_code == status
 

@@ -104,6 +104,13 @@ class Derivatives(Variables):
         found = self.definition(key) if isinstance(key, str) else None
         given = body.arguments if isinstance(body, Call) else (found.head.parameters or ()) if found else ()
         named = [by for part in self.statement.nodes if isinstance(part, Derivative) for by in part.by if by]
+        first = self.statement.sides[0].node
+        heads = (
+            [d.head for own in names.families([first]) if (d := self.definition(own))]
+            if first and has_derivative(first)
+            else []
+        )
+        named += [parameter for head in heads if len(head.parameters or ()) == 1 for parameter in head.parameters or ()]
         below = [
             s
             for part in (body, found.body.node if found else None)

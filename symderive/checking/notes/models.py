@@ -119,6 +119,7 @@ def _declared(outline: Outline, lowering: Lowering, asked: set[str]) -> dict[str
 def _last_definition(outline: Outline) -> Definition:
     """The loss: what is differentiated, and what no other definition uses."""
     found = [own[0] for own in outline.definitions.values() if not has_derivative(own[0].body.node)]
+    found = [d for d in found if d.head.symbol.letter not in outline.names.squares or d.head.symbol.above]
     ends = [d for d in found if not any(d.key in other.uses for other in found if other is not d)] or found
     if not ends:
         raise ModelError(

@@ -170,6 +170,12 @@ class Names:
                     self.indices |= (
                         {i for run in runs for item in run for i in letters_in(item)} - self.size_letters - self.labels
                     )
+        whole = {_core(symbol) for symbol in symbols if symbol.bold and not symbol.below}
+        self.widths |= {
+            _core(s): 1
+            for s in symbols
+            if not s.bold and _core(s) in whole - self.widths.keys() and s.below == ((Number("1"),),)
+        }
         numbered = {
             _core(head.symbol)
             for head, _ in definitions

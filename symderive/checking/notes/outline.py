@@ -81,6 +81,7 @@ class Outline(Roles):
         self._sort(copies)
         self._repeat(copies)
         self._define_from_prose()
+        self._define_roots()
         self.declared = Declarations(
             self.names,
             [*self.statements, *copies],

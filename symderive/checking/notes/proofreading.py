@@ -121,6 +121,10 @@ class Proofreader:
             for fork in trial.reading.changes
         )
         doubt = trial.equation.doubt or next(iter(trial.equation.scope.guesses), tried[0].fault * is_strained)
+        if not lesson and self._may_go_on(link):
+            return Outcome(
+                _step(link, "unread", "what follows its right side may belong to it. Join the two with a sign")
+            )
         if caught and self._is_excuse(caught, link, lesson):
             return Outcome(_step(link, "unread", caught.fault))
         if not trial.found or (doubt and not (lesson and not trial.equation.doubt)):
@@ -132,6 +136,12 @@ class Proofreader:
             else "The two sides differ"
         )
         return self._wrong(link, trial, lesson or explained(self.trials, trial), reason)
+
+    def _may_go_on(self, link: Link) -> bool:
+        """Whether a formula with no relation stands after this step in its display."""
+        after = self.outline.statements[link.statement.place + 1 : link.statement.place + 2]
+        loose = (s for s in after if s.chain.formula is link.statement.chain.formula and not s.signs)
+        return link.at == len(link.statement.signs) - 1 and any(len(s.sides[0].tokens) > 4 for s in loose)
 
     def _is_excuse(self, caught: Trial, link: Link, lesson: Lesson | None) -> bool:
         """Whether a reading that passes, but that the formulas do not bear out, may be what the words say."""

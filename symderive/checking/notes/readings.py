@@ -39,7 +39,7 @@ class Reading:
     def pick(self, fork: Fork, options: Sequence[T] | Mapping[T, str]) -> T:
         """One of the options, of which the usual one comes first. Each may map to the sentence that reports it."""
         listed = list(options)
-        self.met.setdefault(fork, len(listed))
+        self.met[fork] = max(len(listed), self.met.get(fork, 0))
         chosen = listed[min(self.changes.get(fork, 0), len(listed) - 1)]
         if isinstance(options, Mapping):
             self.assume(options[chosen])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 from symderive.checking.notes.functions import is_builtin
@@ -13,6 +14,7 @@ from symderive.syntax.latex.tree import (
     Derivative,
     Dots,
     Factors,
+    Fraction,
     Group,
     Node,
     Number,
@@ -23,6 +25,7 @@ from symderive.syntax.latex.tree import (
     Table,
     Terms,
     letter_of,
+    ungrouped,
 )
 
 _NAMED = ("lse", "logsumexp", "softmax", "sigmoid", "softplus", "relu")  # words that also stand for their values
@@ -122,6 +125,17 @@ class Roles(Glossary):
         ):
             self.definitions[self.key(name.symbol, name.parameters)].pop()
             self.define(name, right, statement)
+            return ""
+        if (
+            at == 0
+            and right.node
+            and (head := _under_logarithm(left.node))
+            and self._is_new(head, statement)
+            and not self.is_used(self.key(head.symbol))
+        ):
+            self.define(
+                head, replace(right, node=Factors(("", ""), (Symbol("exp"), Group("(", (right.node,))))), statement
+            )
             return ""
         for named, body in ((left, right), (right, left)) if at == 0 else ((left, right), (right, statement.sides[0])):
             head = head_of(named.node)
@@ -248,6 +262,18 @@ class Roles(Glossary):
             if head and defines and copy.place not in self.conditions and self._is_new(head, copy):
                 self.define(head, copy.sides[1], copy)
 
+    def _define_roots(self) -> None:
+        """σ is the root of σ², where only that is defined."""
+        for square in [
+            found[0] for found in self.definitions.values() if Group("", (Number("2"),)) in found[0].head.symbol.above
+        ]:
+            root = Power(Group("(", (square.head.symbol,)), Fraction(Number("1"), Number("2")))
+            self.define(
+                Head(replace(square.head.symbol, above=square.head.symbol.above[:-1])),
+                replace(square.body, node=root),
+                square.statement,
+            )
+
     def _define_from_prose(self) -> None:
         """In "let e stand for f(x) − y", a lone new name is followed in its sentence by a lone formula."""
         used = {name for found in self.definitions.values() for definition in found for name in definition.uses}
@@ -279,6 +305,14 @@ class Roles(Glossary):
                 and key not in self.names.families([body.node])
             ):
                 self.define(head, body, first)
+
+
+def _under_logarithm(node: Node | None) -> Head | None:
+    """The likelihood in `ln L(θ) = …`."""
+    if not (isinstance(node, Factors) and node.factors[0] in (Symbol("log"), Symbol("ln"))):
+        return None
+    head = head_of(ungrouped(node.factors[1]) if len(node.factors) == 2 else Factors(node.signs[1:], node.factors[1:]))
+    return head if head and head.symbol.letter in ("L", r"\mathcal{L}", "p", "P") else None
 
 
 def is_zero(node: Node | None) -> bool:

@@ -90,7 +90,7 @@ def undecorated(tokens: Tokens) -> list[Token]:
     while stream:
         token = stream.take()
         text = _SPELLING.get(token.text, token.text)
-        if text in _IGNORED:
+        if text in _IGNORED or (text == "{" and not (result and result[-1].text in "^_") and stream.skip("}")):
             continue
         if text in _SIZED:
             if not stream.skip(".") and stream:

@@ -162,6 +162,13 @@ class _Parser(Operators):
         if text in ("*", "+", "new", "old", "next") or (self.tokens[start].text == r"\mathrm" and text.isalpha()):
             return [Group("", (Symbol(text),))]
         first = self.tokens[start].text
+        if (
+            first == "("
+            and self.tokens[start + 1 : start + 2]
+            and self.tokens[start + 1].text == r"\mathrm"
+            and text.strip("()").isalpha()
+        ):
+            return [Group("", (Symbol(text),))]  # an upright letter is part of the name
         if first in ("{", "^", r"\odot") and end > start + 1 and (first != "{" or self.closes.get(start) == end - 1):
             return self.superscript(start + 1, end - (first == "{"))
         close = end - 1 if first == "<" and text.endswith(">") else self.closes.get(start) if first != "{" else None
