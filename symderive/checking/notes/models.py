@@ -202,8 +202,11 @@ def _with_labels(lines: dict[Quantity, Expr], output: Variable) -> dict[Quantity
         else:
             is_taken = any(quantity.name == "y" for quantity in Program({**lines, loss: expr}).inputs)
             label = Quantity(
-                identifier(name) + "_class" if is_taken else "y", "target", (index.size,), domain=DOMAINS["OneHot"]
-            )  # type: ignore[union-attr]
+                identifier(name) + "_class" if is_taken else "y",
+                "target",
+                (output.hidden[name].size,),
+                domain=DOMAINS["OneHot"],
+            )
             expr = total(Entry(label, [index]) * expr, index)
     return lines | {Quantity("loss", "defined"): total(expr, *kept)}
 
