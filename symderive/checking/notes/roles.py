@@ -147,7 +147,14 @@ class Roles(Glossary):
                 continue
             if self._is_solution(head, body, statement):
                 return "a solution of the equation before it"
-            self.define(head, body, statement)
+            # Of two ways to write it, the one that shows a later derivative's variable is the one meant.
+            shown = self.names.families([statement.sides[-1].node]) - self.names.families([body.node, named.node])
+            is_later = at == 0 and named is left and set(statement.signs) == {"="} and not has_derivative(body.node)
+            self.define(
+                head,
+                statement.sides[-1] if is_later and shown & self.variables.keys() & self.definitions.keys() else body,
+                statement,
+            )
             return ""
         return None
 
@@ -290,7 +297,7 @@ class Roles(Glossary):
                 continue
             key, is_near = (
                 self.key(head.symbol, head.parameters),
-                len(between) < 60 and not set(between) & set(".。;\n"),
+                len(between) < 60 and not set(between) & set(".。,;\n"),
             )
             agree = self.names.free_letters(head.symbol) == self.names.free_letters(body.node)
             is_known = self.names.families([body.node]) & (used | self.definitions.keys())

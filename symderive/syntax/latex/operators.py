@@ -131,7 +131,11 @@ def _limited(big: Big, part: Node) -> Big:
     first = letter_of(part.sides[0])
     if part.signs == (r"\le", r"\le") and (middle := letter_of(part.sides[1])):
         return replace(big, letters=(*big.letters, middle), low=part.sides[0], high=part.sides[2])
-    if first and first not in big.letters and (not big.letters or part.signs[0] in ("=", r"\in")):
+    if (
+        first
+        and first not in big.letters
+        and (not big.letters or part.signs[0] == r"\in" or (part.signs[0] == "=" and isinstance(part.sides[1], Number)))
+    ):
         big = replace(big, letters=(*big.letters, first))
         if part.signs == ("=",) and big.low is None:
             return replace(big, low=part.sides[1])
