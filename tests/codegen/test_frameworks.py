@@ -237,6 +237,14 @@ def test_a_loss_keeps_only_its_slope():
     assert kept == [z.shape]
 
 
+def test_an_activation_keeps_one_array():
+    x, kept = logits()[0], []
+    gelu = symderive.parse("x: Input[D]; out = x * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2")
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: kept.append(tensor.shape), lambda _: None):
+        module(gelu, "torch").forward(x=x)
+    assert kept == [x.shape]
+
+
 def test_a_recurrence_in_jax_is_a_scan():
     source = symderive.export("lstm", "jax").split("def _apply")[0]
     assert source.count("jax.lax.scan(") >= 2 and "for t in range" not in source

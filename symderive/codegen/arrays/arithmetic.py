@@ -9,7 +9,7 @@ from itertools import groupby
 
 from sympy import Expr, Function, Rational, S
 
-from symderive.algebra.leaves import Size, fingerprint, free, leaves
+from symderive.algebra.leaves import Entry, Size, fingerprint, free, leaves
 from symderive.algebra.normal import content, latest, powers
 from symderive.algebra.trees import constant_value, length, walk
 from symderive.codegen.arrays.indexed import Indexed, apply, mapped, number, operands, real
@@ -91,7 +91,9 @@ def _width(term: Expr) -> tuple[int, bool]:
 def _product(term: Expr, lower: Lower) -> Indexed:
     coefficient, bases = _factored(term)
     above, below = list[Indexed](), list[Indexed]()
-    for base in sorted(bases, key=lambda base: (base.has(Function), length(base), fingerprint(base))):
+    for base in sorted(
+        bases, key=lambda base: (_is_from_above(base), base.has(Function), length(base), fingerprint(base))
+    ):
         exponent = bases[base]
         is_below = bool(exponent.is_Number and exponent < 0)
         value = _power(guarded(lower(base), base**exponent) if exponent != 1 else lower(base), exponent, lower)
@@ -107,6 +109,11 @@ def _product(term: Expr, lower: Lower) -> Indexed:
     elif top != 1 or not above:
         above.insert(0, number(top))
     return _quotient(above, below)
+
+
+def _is_from_above(factor: Expr) -> bool:
+    """A layer's incoming gradient comes last, so that the forward pass can keep the other factors as one array."""
+    return isinstance(factor, Entry) and (factor.quantity.role, factor.quantity.name) == ("adjoint", "d_out")
 
 
 def _fraction(value: Expr) -> tuple[Expr, Expr]:
