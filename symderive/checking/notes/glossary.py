@@ -244,6 +244,8 @@ class Glossary:
         }
         losses = {d.key for d in found if d.head.symbol.letter in ("L", "J", r"\mathcal{L}")}
         after = [d.key for d in found if d.key not in losses and asked & {d.key, *self.inputs(d.key, statement.place)}]
+        if losses:  # the document's own loss is not meant, so this section stands by itself
+            after = [d.key for d in found if d.key in after and d.statement.section == statement.section] or after
         functions = {d.key for d in found if d.head.parameters} - self.variables.keys()
         after = [key for key in after if key not in functions]
         last = [
