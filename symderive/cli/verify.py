@@ -30,6 +30,7 @@ _FOR_TABLES = (*COLUMN_OPTIONS, *TABLE_OPTIONS, "totals")
 @click.option("--claim", "claims", metavar='"d_NAME = …"', multiple=True, help="Check a formula of yours. Repeatable.")
 @click.option("--hint", is_flag=True, help="Say where a wrong claim or step goes wrong, but not what is right.")
 @click.option("--model", metavar="MODEL", help="Take the names in NOTES from this model.")
+@click.option("--notation", metavar="FILE", help="Read those names in this notation, as derive writes them.")
 @click.option("-o", "--output", metavar="REPORT.html", help="Write NOTES with each step marked.")
 @model_options
 @click.option("--data", metavar="FILE", help="Check the gradient on this table's rows.")
@@ -63,8 +64,12 @@ def verify(
     """
     if are_notes(subjects):
         _refuse(ctx, (*_FOR_MODELS, *_FOR_TABLES, "plot"), "does not go with NOTES")
-        ctx.exit(check_notes(subjects, given["model"], given["output"], seed, hint=given["hint"], as_json=as_json))
-    _refuse(ctx, ("model", "output"), "needs NOTES: a .tex, .md or .ipynb file, or a folder of them")
+        ctx.exit(
+            check_notes(
+                subjects, given["model"], given["notation"], given["output"], seed, hint=given["hint"], as_json=as_json
+            )
+        )
+    _refuse(ctx, ("model", "notation", "output"), "needs NOTES: a .tex, .md or .ipynb file, or a folder of them")
     if len(subjects) > 1:
         raise click.UsageError(f"Only NOTES can be checked several at a time, and {subjects[-1]} is one too many.")
     subject = subjects[0] if subjects else None

@@ -29,7 +29,14 @@ def are_notes(subjects: Sequence[str]) -> bool:
 
 
 def check_notes(
-    subjects: Sequence[str], model: str | None, output: str | None, seed: int, *, hint: bool, as_json: bool
+    subjects: Sequence[str],
+    model: str | None,
+    notation: str | None,
+    output: str | None,
+    seed: int,
+    *,
+    hint: bool,
+    as_json: bool,
 ) -> int:
     """Print the report, and return the exit status."""
     from symderive.checking.notes.proofreading import verify_notes
@@ -40,8 +47,14 @@ def check_notes(
     if output is not None:
         if Path(output).suffix.lower() not in (".html", ".htm"):
             raise click.UsageError(f"The report is a web page, so name it with .html, not {output}.")
-        check_destinations([output], [*map(str, files), model])
+        check_destinations([output], [*map(str, files), model, notation])
     names, reports = None if model is None else load_model(model, (), None), []
+    if notation is not None:
+        from symderive.checking.notes.courses import in_notation
+
+        if names is None:
+            raise click.UsageError("--notation renames what a model has, so it needs --model.")
+        names = in_notation(names, notation)
     for file in files:
         try:
             reports.append(verify_notes(file, model=names, hint=hint, seed=seed))

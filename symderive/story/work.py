@@ -234,7 +234,7 @@ class Work:
                 raise SymderiveError(f"{' and '.join(clashes[0])} would share a symbol; give another to one of them")
             del wishes[loser]
         wishes |= required
-        self.notation = replace(course.notation.naming(named, wishes), first=_first(self.forward))
+        self.notation = replace(course.notation.naming(named, wishes), first=first_subscript(self.forward))
         for name, usual in OWN_NAMES.items():
             if name not in self.notation.symbols:
                 self.write(name, next(s for s in map(spelled, (*usual, f"{usual[0]}tilde")) if self.is_free(s)))
@@ -296,7 +296,7 @@ def _is_dense(expr: Expr) -> bool:
     return len(found) == 1 and found[0][1] in terms and len(terms) == 1 + bool(found[0][0].bias)
 
 
-def _first(program: Program) -> int:
+def first_subscript(program: Program) -> int:
     """Entries count from 1, as on paper, unless the model does arithmetic with its subscripts."""
     for part in (part for expr in program.values() for part in walk(expr)):
         shifted = isinstance(part, Bracket) and (sorted(n for _, n in part.gap.terms) != [-1, 1] or len(part.free) != 2)

@@ -27,7 +27,8 @@ from symderive.checking.notes.outline import Outline
 from symderive.checking.notes.readings import Fork, Kind, Reading
 from symderive.checking.notes.scope import Frame, Letter, Scope
 from symderive.checking.notes.statements import Statement
-from symderive.syntax.latex.tree import Node, Number, Relation, Symbol, Terms
+from symderive.story.work import first_subscript
+from symderive.syntax.latex.tree import Big, Node, Number, Relation, Symbol, Terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +88,20 @@ def lowering_for(outline: Outline, statement: Statement, nodes: Sequence[Node], 
         statement.section,
         *(d.statement.section for key in keys for d in outline.closure(key, statement.place)),
     ]
-    scope = Scope(reading, first=outline.first)
+    scope = Scope(reading, first=_first(outline, reading))
     if outline.model and outline.borrowed:
         scope.adopt(outline.model)
     return Lowering(outline, statement, scope, range(min(sections), max(sections) + 1))
+
+
+def _first(outline: Outline, reading: Reading) -> int:
+    """Notes that never say where subscripts start count as the model's page does, which matters for `x_{t+s}`."""
+    model = outline.model if outline.borrowed else None
+    has_limits = any(isinstance(node, Big) and node.low for each in outline.statements for node in each.nodes)
+    # In a recurrence h_T is the usual name of the last state, and counted from 0 it would read as zero.
+    if model is None or has_limits or model.program.recurrent or first_subscript(model.program):
+        return outline.first
+    return reading.pick(Fork(Kind.HABIT, "first subscript"), {0: "", 1: "Subscripts count from 1."})
 
 
 def _differ(first: Letter, second: Letter) -> Expr:

@@ -10,6 +10,7 @@ from typing import Any
 
 from symderive.calculus.judge import Proved
 from symderive.checking.notes.arrays import layout
+from symderive.checking.notes.courses import in_notation
 from symderive.checking.notes.glossary import Link
 from symderive.checking.notes.inputs import SYMMETRY
 from symderive.checking.notes.outline import Outline
@@ -21,6 +22,8 @@ from symderive.checking.notes.roles import is_zero
 from symderive.checking.notes.statements import Statement
 from symderive.checking.notes.teaching import Lesson, example_of, explained, repaired, repairs_of
 from symderive.checking.notes.trials import NEVER, Trial, Trials
+from symderive.errors import Option, SymderiveError
+from symderive.story.notation import NotationLike
 from symderive.syntax.latex.documents import Document, read_document
 from symderive.syntax.latex.tokens import spelled
 from symderive.syntax.latex.tree import Derivative, Group, Node
@@ -41,11 +44,20 @@ def verify_notes(
     path: str | os.PathLike[str],
     *,
     model: str | os.PathLike[str] | Model | None = None,
+    notation: NotationLike | None = None,
     hint: bool = False,
     seed: int = 0,
 ) -> NotesReport:
-    """Judge every `=` of a .tex, .md or .ipynb file. With `model`, names come from it; `hint` withholds the answers."""
-    report = Proofreader(read_document(Path(path)), None if model is None else load(model), seed).report()
+    """Judge every `=` of a .tex, .md or .ipynb file. `hint` withholds the answers.
+
+    With `model`, names come from it, written in the `notation` that `derive` was given.
+    """
+    names = None if model is None else load(model)
+    if notation is not None:
+        if names is None:
+            raise SymderiveError(f"a notation renames what a model has, so it needs {Option('model')}")
+        names = in_notation(names, notation)
+    report = Proofreader(read_document(Path(path)), names, seed).report()
     return report.hinted() if hint else report
 
 

@@ -1,0 +1,44 @@
+"""A model as a course writes it, so that answers to a sheet are read with the sheet's own symbols."""
+
+from __future__ import annotations
+
+import ast
+import keyword
+import re
+
+from symderive.story.names import LETTERS, Spelled
+from symderive.story.notation import NotationLike, read_course
+from symderive.story.work import Work
+from symderive.syntax.loading import parse
+from symderive.syntax.model import Model
+from symderive.syntax.source import syntax_tree
+
+_NAMES = {letter: name for name, letter in LETTERS.items()}
+
+
+def in_notation(model: Model, notation: NotationLike) -> Model:
+    """The same model, with each quantity and size named after the symbol that `derive` prints for it."""
+    course = read_course(notation, None)
+    symbols = Work(model, course, sources=()).notation.symbols
+    names = {*model.quantities, *model.size_names} - {"loss", "out"}
+    renamed = {name: _identifier(symbols[name]) for name in names if symbols.get(name) in course.usual.values()}
+    tree = syntax_tree(model.source)
+    used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    used |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
+    for name in sorted((used - renamed.keys()) & set(renamed.values())):  # such as an index k, once w is written k
+        renamed[name] = name
+        while renamed[name] in used or list(renamed.values()).count(renamed[name]) > 1:
+            renamed[name] += "_"
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = renamed.get(node.id, node.id)
+        elif isinstance(node, ast.arg):
+            node.arg = renamed.get(node.arg, node.arg)
+    return parse(ast.unparse(tree))
+
+
+def _identifier(symbol: Spelled) -> str:
+    label = "".join(_NAMES.get(letter, letter) for letter in re.sub(r"\W", "", symbol.above or ""))
+    tag = "_" + _NAMES.get(symbol.below, symbol.below) if symbol.below else ""
+    name = _NAMES.get(symbol.stem, symbol.stem) + (symbol.accent or "") + label + re.sub(r"\W", "", tag)
+    return name + "_" * keyword.iskeyword(name)
