@@ -50,14 +50,14 @@ def check_notes(
         check_destinations([output], [*map(str, files), model, notation])
     names, reports = None if model is None else load_model(model, (), None), []
     if notation is not None:
-        from symderive.checking.notes.courses import in_notation
+        from symderive.story.notation import read_course
 
         if names is None:
             raise click.UsageError("--notation renames what a model has, so it needs --model.")
-        names = in_notation(names, notation)
+        read_course(notation, None)  # a fault in it is no fault of an answer's
     for file in files:
         try:
-            reports.append(verify_notes(file, model=names, hint=hint, seed=seed))
+            reports.append(verify_notes(file, model=names, notation=notation, hint=hint, seed=seed))
         except SymderiveError as error:
             if is_one:
                 raise

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import keyword
 import re
+from dataclasses import replace
 
 from symderive.story.names import LETTERS, Spelled
 from symderive.story.notation import NotationLike, read_course
 from symderive.story.work import Work
+from symderive.syntax.latex.documents import Document, formula_of
 from symderive.syntax.loading import parse
 from symderive.syntax.model import Model
 from symderive.syntax.source import syntax_tree
@@ -16,12 +18,22 @@ from symderive.syntax.source import syntax_tree
 _NAMES = {letter: name for name, letter in LETTERS.items()}
 
 
-def in_notation(model: Model, notation: NotationLike) -> Model:
-    """The same model, with each quantity and size named after the symbol that `derive` prints for it."""
+def in_notation(document: Document, model: Model, notation: NotationLike) -> tuple[Document, Model]:
+    """The answer, led by the definitions of the gradients that the course names, and the model in its symbols."""
     course = read_course(notation, None)
     symbols = Work(model, course, sources=()).notation.symbols
     names = {*model.quantities, *model.size_names} - {"loss", "out"}
     renamed = {name: _identifier(symbols[name]) for name in names if symbols.get(name) in course.usual.values()}
+    letters = {token.text for formula in document.formulas for token in formula.tokens}
+    given = [
+        formula_of(rf"{_tex(symbol)} = \frac{{\partial L}}{{\partial {_tex(symbols[name])}}}")
+        for name in sorted(names)
+        if (symbol := symbols.get(f"d_{name}")) and _tex(Spelled(symbol.stem)) in letters and not model.is_layer
+    ]
+    return replace(document, formulas=(*given, *document.formulas)), _with_names(model, renamed)
+
+
+def _with_names(model: Model, renamed: dict[str, str]) -> Model:
     tree = syntax_tree(model.source)
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
     used |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
@@ -35,6 +47,12 @@ def in_notation(model: Model, notation: NotationLike) -> Model:
         elif isinstance(node, ast.arg):
             node.arg = renamed.get(node.arg, node.arg)
     return parse(ast.unparse(tree))
+
+
+def _tex(symbol: Spelled) -> str:
+    stem = "\\" + _NAMES[symbol.stem] if symbol.stem in _NAMES else symbol.stem
+    stem = rf"\{symbol.accent}{{{stem}}}" if symbol.accent else stem
+    return stem + "".join(f"{sign}{{{text}}}" for sign, text in (("_", symbol.below), ("^", symbol.above)) if text)
 
 
 def _identifier(symbol: Spelled) -> str:

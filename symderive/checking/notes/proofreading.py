@@ -52,12 +52,12 @@ def verify_notes(
 
     With `model`, names come from it, written in the `notation` that `derive` was given.
     """
-    names = None if model is None else load(model)
+    document, names = read_document(Path(path)), None if model is None else load(model)
     if notation is not None:
         if names is None:
             raise SymderiveError(f"a notation renames what a model has, so it needs {Option('model')}")
-        names = in_notation(names, notation)
-    report = Proofreader(read_document(Path(path)), names, seed).report()
+        document, names = in_notation(document, names, notation)
+    report = Proofreader(document, names, seed).report()
     return report.hinted() if hint else report
 
 

@@ -13,7 +13,7 @@ U: Size = T - S + 1
 z[t: U] = sum(w[k] * x[t + k] for k in S) + b
 loss = sum((z - y)**2) / 2
 """)
-COURSE = {"symbols": {"w": "k", "b": r"\beta", "z": "u", "loss": "E"}}
+COURSE = {"symbols": {"w": "k", "b": r"\beta", "z": "u", "loss": "E", "d_z": r"\delta"}}
 
 
 def verdicts(folder, text, **options):
@@ -41,6 +41,8 @@ def test_a_sum_with_no_limits_may_count_as_the_model_does(tmp_path, right, verdi
     [
         (CONVOLUTION, COURSE, r"\partial E / \partial k_s = \sum_t (u_t - y_t) x_{t+s}", "right"),
         (CONVOLUTION, COURSE, r"\partial E / \partial \beta = \sum_t (y_t - u_t)", "wrong"),
+        (CONVOLUTION, COURSE, r"\partial E / \partial k_s = \sum_t \delta_t x_{t+s}", "right"),
+        (CONVOLUTION, COURSE, r"\delta = y - u", "wrong"),
         ("logistic", "bishop", r"\nabla_w L = (y - t) x", "right"),
         ("logistic", "bishop", r"\nabla_w L = (t - y) x", "wrong"),
         ("logistic", "cs229", r"\nabla_\theta L = (h_\theta(x) - y) x", "right"),
