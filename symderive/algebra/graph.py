@@ -62,6 +62,11 @@ def recurrences(graph: Graph) -> list[Recurrence]:
     return found
 
 
+def loops_of(graph: Graph) -> dict[Quantity, Recurrence]:
+    """The recurrence of each line that belongs to one."""
+    return {line: loop for loop in recurrences(graph) for line in loop.lines}
+
+
 def schedule(graph: Graph) -> list[Quantity | Recurrence]:
     """The lines and recurrences in an order in which they can be computed, as near to their own as it can be."""
     lines = list(graph)

@@ -28,12 +28,6 @@ class Softmax(Operator):
         body, bound = self.opened()
         return exp(self.body_at(*self.at)) / total(exp(body), *bound)
 
-    def against_others(self) -> Expr:
-        """The form that shows it to be less than 1."""
-        body, bound = self.opened()
-        own = exp(self.body_at(*self.at))
-        return own / (own + SumOfOthers(exp(body), bound, self.at))
-
     def slope(self, *at: Index) -> Expr:
         return self * (Mul(*map(Delta, self.at, at)) - Softmax.stored(self.body, self.bound, at))
 
@@ -92,16 +86,6 @@ class ArgMax(Operator):
 
     def slope(self, *at: Index) -> Expr:
         return S.Zero
-
-
-class SumOfOthers(Operator):
-    """Σ_{k ≠ i} u_k, along an axis of at least two entries."""
-
-    __slots__ = ()
-
-    def meaning(self) -> Expr:
-        body, bound = self.opened()
-        return total(body, *bound) - self.body_at(*self.at)
 
 
 class Inverse(Operator):

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from sympy import Expr, S
 
-from symderive.algebra.graph import Graph, Recurrence, recurrences, schedule, upstream
+from symderive.algebra.graph import Graph, Recurrence, loops_of, schedule, upstream
 from symderive.algebra.leaves import Entry
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.rules import Step
@@ -67,12 +67,11 @@ class Program(Mapping[Quantity, Expr]):
     @cached_property
     def recurrent(self) -> frozenset[Quantity]:
         """The lines that belong to a recurrence."""
-        return frozenset(line for block in self.schedule if isinstance(block, Recurrence) for line in block.lines)
+        return frozenset(self.loops)
 
     @cached_property
     def loops(self) -> Mapping[Quantity, Recurrence]:
-        """The recurrence of each line that belongs to one."""
-        return {line: loop for loop in recurrences(self) for line in loop.lines}
+        return loops_of(self)
 
     def with_lines(self, lines: Graph, steps: Mapping[Quantity, tuple[Step, ...]] | None = None) -> Program:
         """The program with these lines added at its end, or in place of those for the same quantities."""

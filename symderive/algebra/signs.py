@@ -22,7 +22,7 @@ from symderive.algebra.graph import Graph
 from symderive.algebra.intervals import INSIDE_UNIT, NONNEGATIVE, ONE, POSITIVE, REAL, UNIT, ZERO, Interval
 from symderive.algebra.leaves import Entry, Infinity, Position, Size, free, moved, rename
 from symderive.algebra.normal import flattened
-from symderive.algebra.operators import ArgMax, Det, Inverse, LogSoftmax, LogSumExp, Max, Softmax, SumOfOthers
+from symderive.algebra.operators import ArgMax, Det, Inverse, LogSoftmax, LogSumExp, Max, Softmax
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
 from symderive.algebra.sizes import is_never_negative
@@ -152,7 +152,7 @@ class Signs:
                     return self.bounds(operator.body / weight)
             if _is_quadratic_form(operator):
                 return NONNEGATIVE
-        if isinstance(operator, Sum | SumOfOthers):
+        if isinstance(operator, Sum):
             return body.times(Interval.closed(1, inf))
         if isinstance(operator, Max | LogSumExp):
             return body if isinstance(operator, Max) else body.plus(NONNEGATIVE)

@@ -11,7 +11,7 @@ from symderive.algebra.graph import downstream
 from symderive.algebra.leaves import Entry, moved
 from symderive.algebra.program import Program
 from symderive.algebra.quantities import Quantity
-from symderive.algebra.subscripts import EXAMPLES, Index, axes
+from symderive.algebra.subscripts import EXAMPLES, axes
 from symderive.algebra.trees import with_entries
 
 
@@ -24,10 +24,6 @@ def with_examples(quantity: Quantity) -> Quantity:
 
 def has_examples(quantity: Quantity) -> bool:
     return EXAMPLES in quantity.shape
-
-
-def in_memory_order(indices: Collection[Index]) -> tuple[Index, ...]:
-    return tuple(sorted(indices, key=lambda index: (index.size == EXAMPLES, index.label)))
 
 
 def batched(

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator
 from sympy import Add, Expr, Mul, S
 
 from symderive.algebra.brackets import Delta, Inside
-from symderive.algebra.graph import Graph, directly, downstream, recurrences
+from symderive.algebra.graph import Graph, directly, downstream, loops_of
 from symderive.algebra.leaves import Entry, Leaf, free, leaves, moved, rename
 from symderive.algebra.memory import memoised
 from symderive.algebra.normal import tidy
@@ -133,7 +133,7 @@ def worked_out(expr: Expr, graph: Graph) -> Expr:
 
 def _through_lines(expr: Expr, by: Entry, graph: Graph) -> Expr:
     moving = downstream(graph, [by.quantity])
-    cyclic = {line for loop in recurrences(graph) for line in loop.lines}
+    cyclic = loops_of(graph)
     known: dict[Expr, Expr] = {}
 
     def tangent(leaf: Entry) -> Expr:

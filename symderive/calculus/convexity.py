@@ -35,7 +35,7 @@ class Bend(NamedTuple):
         return Bend(self.concave, self.convex) if factor.high <= 0 else NEITHER
 
 
-AFFINE, CONVEX, NEITHER = Bend(True, True), Bend(True, False), Bend(False, False)
+AFFINE, NEITHER = Bend(True, True), Bend(False, False)
 # Convex, and increasing in each argument.
 CONVEX_RISING = ("exp", "expm1", "softplus", "relu", "maximum", "logaddexp")
 # Both F and 1 − F are log-concave.

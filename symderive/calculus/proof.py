@@ -18,7 +18,7 @@ from sympy import Add, Expr, Integer, Mul, S, exp, log
 from symderive.algebra.brackets import Bracket, Delta
 from symderive.algebra.facts import Facts
 from symderive.algebra.functions import Comparison, Greater, StopGradient, Where
-from symderive.algebra.graph import Recurrence, recurrences
+from symderive.algebra.graph import Recurrence, loops_of
 from symderive.algebra.leaves import Entry, Infinity, Leaf, free, rename
 from symderive.algebra.matrices import MATRIX_RULES, by_matrix_rules, cancelling
 from symderive.algebra.memory import memoised
@@ -65,7 +65,7 @@ def proves(left: Expr, right: Expr, facts: Facts) -> bool:
 def _layout(facts: Facts, lines: int) -> tuple[dict[Quantity, int], dict[Quantity, Recurrence]]:
     """The place of each line, and its recurrence, for as long as there are so many lines."""
     order = {quantity: place for place, quantity in enumerate(facts.graph)}
-    return order, {line: loop for loop in recurrences(facts.graph) for line in loop.lines}
+    return order, loops_of(facts.graph)
 
 
 def _unfoldings(left: Expr, right: Expr, facts: Facts) -> Iterator[tuple[Expr, Expr]]:

@@ -33,7 +33,7 @@ def pick(array: Formula, written: Sequence[Formula | None], bound: Mapping[str, 
     for subscript, size in zip(subscripts, array.shape, strict=False):
         if isinstance(subscript, Letter):
             _meet(bound[subscript.name], size, str(array), space)
-        elif isinstance(subscript, Label) and not _fit(subscript.operand.shape[-1], size, space):
+        elif isinstance(subscript, Label) and not space.are_related(subscript.operand.shape[-1], size):
             classes, shape = subscript.operand.shape[-1], describe(array.shape)
             raise FormulaError(
                 f"{subscript} is one of {classes} classes, but here {array} {shape} has an axis of {size}"
@@ -62,10 +62,6 @@ def _with_strides(formula: Formula, space: Namespace, is_factor: bool = False) -
     return (space.fixed(formula) if is_factor or isinstance(formula, Name) else None) or formula
 
 
-def _fit(first: str, second: str, space: Namespace) -> bool:
-    return first == second or space.are_related(first, second)
-
-
 def _meet(index: Bound, size: str, array: str, space: Namespace) -> None:
     if index.size is None:
         index.size, index.source = size, array
@@ -73,7 +69,7 @@ def _meet(index: Bound, size: str, array: str, space: Namespace) -> None:
         raise FormulaError(
             f"the index '{index.letter}' has two sizes: {index.size} in {index.source} and {size} in {array}"
         )
-    elif not _fit(index.size, size, space):
+    elif not space.are_related(index.size, size):
         raise FormulaError(
             f"the index '{index.letter}' has two sizes: it runs over {index.size}, but {array} has {size} here; "
             f"if that is meant, write {index.letter} + 0"

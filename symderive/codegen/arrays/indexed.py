@@ -29,7 +29,6 @@ from symderive.codegen.arrays.operations import (
 Axes = tuple[Index, ...]
 
 ARITHMETIC = frozenset({"+", "-", "*", "/", "**", "negative"})
-LOGIC = frozenset({"&", "~"})
 RELATIONS = frozenset({">", ">=", "<", "<=", "==", "!="})
 # Python's `math` has these, so a function of constants stays a plain number.
 SCALAR_FUNCTIONS = frozenset({"sqrt", "exp", "expm1", "log", "log1p", "lgamma", "sin", "cos", "tanh", "erf"})
